@@ -18,6 +18,10 @@ cuda12 = disabler()
 if get_option('cuda12') != ''
   cuda12 = declare_dependency(compile_args: ['-isystem', get_option('cuda12') / 'include'])
 endif
+cuda_tools = cuda13
+if get_option('tools') != ''
+  cuda_tools = declare_dependency(compile_args: ['-isystem', get_option('tools') / 'include'])
+endif
 cpp.has_header('cuda.h', dependencies: cuda13, required: true)
 
 private_libdir = get_option('libdir') / 'gpumem'

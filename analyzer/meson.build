@@ -5,29 +5,17 @@ analyzer_dependencies = [
   threads,
 ]
 
+analyzer_sources = []
+subdir('analysis')
+subdir('base')
+subdir('capture')
+subdir('launch')
+subdir('live')
+subdir('report')
+subdir('cli')
+
 analyzer_library = static_library(
-  'analyzer',
-  'analysis/analyze.cpp',
-  'analysis/device_map.cpp',
-  'analysis/trust.cpp',
-  'base/io.cpp',
-  'base/json.cpp',
-  'base/strings.cpp',
-  'capture/capture.cpp',
-  'capture/process_log.cpp',
-  'capture/side_files.cpp',
-  'capture/summary.cpp',
-  'launch/child.cpp',
-  'launch/environment.cpp',
-  'launch/installation.cpp',
-  'launch/output_folder.cpp',
-  'launch/program.cpp',
-  'launch/signal_witness.cpp',
-  'live/device_name.cpp',
-  'live/live_process.cpp',
-  'report/json.cpp',
-  'report/table.cpp',
-  'report/text.cpp',
+  'analyzer', analyzer_sources,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
   cpp_args: '-DGPUMEM_LIBRARIES_FROM_COMMAND="@0@"'.format(
@@ -39,12 +27,4 @@ analyzer = declare_dependency(
   link_with: analyzer_library,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
-)
-
-command_sources = files(
-  'cli/info.cpp',
-  'cli/main.cpp',
-  'cli/preload_path.cpp',
-  'cli/report.cpp',
-  'cli/run.cpp',
 )

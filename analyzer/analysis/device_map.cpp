@@ -113,7 +113,8 @@ DeviceMap::DeviceMap(const std::vector<Summary>& processes) : indexes_(processes
     devices_.push_back(card.device);
   }
   for (auto& indexes : indexes_) {
-    for (format::Account account = format::kMaxDevices; account < format::kAccounts; ++account) {
+    for (format::Account account = format::kMaxDevices; account < format::kDriverAccounts;
+         ++account) {
       indexes[account] = index(account);
     }
   }

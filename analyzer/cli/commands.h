@@ -15,6 +15,13 @@ struct RunOptions {
   std::optional<std::string> json;
   std::optional<std::string> simulate;
   std::optional<std::string> max_capture;
+  std::optional<std::string> log_placement;  // "1" for standard error, or a file
+  std::optional<std::string> stacks;
+  std::optional<std::string> limit;
+  std::optional<std::string> memory_growth;
+  std::optional<std::string> steps;
+  std::optional<std::string> step_scope;
+  std::optional<std::string> timeout;
 };
 inline constexpr int kRunFailure = 125;
 int run(const RunOptions& options);

@@ -79,6 +79,17 @@ class CommandLine {
              "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ...");
     add_text(command, "--max-capture", run_.max_capture, "SIZE",
              "The most that each process may record (default: 1GiB)");
+    command.add_flag("--log-placement", run_.log_placement,
+                     "Log where each operation runs, to standard error or =FILE");
+    add_text(command, "--stacks", run_.stacks, "all|native|python|none",
+             "Which stacks to record (default: all)");
+    add_text(command, "--limit", run_.limit, "SIZE", "Behave like a card of that size");
+    add_text(command, "--memory-growth", run_.memory_growth, "on|off",
+             "Whether TensorFlow and JAX take memory as they need it");
+    add_text(command, "--steps", run_.steps, "N", "Stop the program after N steps");
+    add_text(command, "--step-scope", run_.step_scope, "NAME",
+             "The scope that is a step (default: a top-level one that repeats)");
+    add_text(command, "--timeout", run_.timeout, "SECONDS", "Stop the program after that long");
   }
 
   void define_report() {
@@ -86,7 +97,7 @@ class CommandLine {
     command.add_option("RUN", report_.runs, "Capture folders, which are merged, or a saved report")
         ->required();
     command.add_option("--format", report_.format, "The format (default: text)")
-        ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"text", "json", "placement"}, CLI::ignore_case));
     command.add_option("-o,--output", report_.output, "Write to FILE")->type_name("FILE");
   }
 

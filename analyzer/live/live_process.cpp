@@ -70,7 +70,7 @@ void LiveProcess::Unmap::operator()(format::SharedCounters* shared) const {
 
 // Null unless the file is that user's own, private, whole and in use.
 LiveProcess::Mapping LiveProcess::map(format::SharedName name, const char* path) {
-  const File file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const File file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
   struct stat status{};
   if (!file || fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_uid != name.user || (status.st_mode & 077) != 0 ||
@@ -85,11 +85,17 @@ LiveProcess::Mapping LiveProcess::map(format::SharedName name, const char* path)
   if (signature.version > format::kSharedSignature.version) {
     throw NewerFormat(path, signature.version, format::kSharedSignature.version);
   }
-  if (std::cmp_less(status.st_size, sizeof(format::SharedCounters))) return nullptr;
+  const size_t size =
+      signature.version == 1 ? format::kFirstSharedSize : sizeof(format::SharedCounters);
+  if (std::cmp_less(status.st_size, size)) return nullptr;
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
   void* memory =
-      mmap(nullptr, sizeof(format::SharedCounters), PROT_READ, MAP_SHARED, file.descriptor(), 0);
+      mmap(nullptr, sizeof(format::SharedCounters), kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   Mapping shared(static_cast<format::SharedCounters*>(memory));
+  if (mmap(memory, size, kAccess, MAP_SHARED | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) {
+    return nullptr;
+  }
   const bool same = shared->ready.load(std::memory_order_acquire) != 0 &&
                     std::cmp_equal(shared->pid, name.pid) &&
                     shared->pid_namespace == format::own_pid_namespace();
@@ -112,11 +118,26 @@ LiveProcess LiveProcess::open(int pid) {
   return LiveProcess(std::move(shared));
 }
 
+std::vector<LiveProcess> LiveProcess::all() {
+  std::vector<LiveProcess> processes;
+  format::for_each_shared_name([&](format::SharedName name, const char* path) {
+    // The name's user must be the process's, or anybody could speak for it.
+    if (std::to_string(name.user) != status_field(name.pid, "Uid", 2)) return;
+    try {
+      if (Mapping shared = map(name, path)) processes.push_back(LiveProcess(std::move(shared)));
+    } catch (const NewerFormat&) {
+      return;  // open() explains it
+    }
+  });
+  std::ranges::sort(processes, {}, &LiveProcess::pid);
+  return processes;
+}
+
 format::Counters LiveProcess::read(format::Account account) const {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::seconds(2);
   while (Clock::now() < deadline) {
-    if (const auto counters = shared_->accounts[account].read()) return *counters;
+    if (const auto counters = shared_->account(account).read()) return *counters;
     std::this_thread::yield();
   }
   throw Error("process {} is stopped in the middle of an update; let it continue", shared_->pid);

@@ -14,6 +14,15 @@ class LiveProcess {
   // Throws an error that says why there are no counters to read.
   static LiveProcess open(int pid);
 
+  // Every process whose counters we may read, by PID.
+  static std::vector<LiveProcess> all();
+
+  int pid() const { return static_cast<int>(shared_->pid); }
+  // Where the counters of a version 1 process end, the rest reads as zeros.
+  const format::SharedCounters& shared() const { return *shared_; }
+  // Throws if the process is stopped in the middle of an update.
+  format::Counters read(format::Account account) const;
+
   // All that the process can see, by its own ordinals.
   std::vector<report::Device> devices() const;
   bool unreliable() const { return shared_->unreliable != 0; }
@@ -26,7 +35,6 @@ class LiveProcess {
 
   explicit LiveProcess(Mapping shared) : shared_(std::move(shared)) {}
   static Mapping map(format::SharedName name, const char* path);
-  format::Counters read(format::Account account) const;
 
   Mapping shared_;
 };

@@ -15,7 +15,7 @@ class Publisher {
   bool open(const char* nonce, const char* summary_path);
 
   void publish(format::Account account, const format::Counters& counters) {
-    if (shared_ != nullptr) shared_->accounts[account].publish(counters);
+    if (shared_ != nullptr) shared_->account(account).publish(counters);
   }
   void publish(std::span<const format::DeviceIdentity> devices);
   void mark_unreliable();

@@ -1,5 +1,6 @@
-// What is counted. Every block is charged to one account: a device, or managed, pinned or
-// imported memory. These numbers are stored in captures, so they never change.
+// What is counted. Every block is charged to one account: a device; managed, pinned or imported
+// memory; or what a pool has handed out on a device. These numbers are stored in captures, so they
+// never change.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +13,16 @@ inline constexpr Account kMaxDevices = 64;
 inline constexpr Account kManaged = 64;
 inline constexpr Account kPinned = 65;
 inline constexpr Account kImported = 66;
-inline constexpr Account kAccounts = 67;
+inline constexpr Account kDriverAccounts = 67;
+inline constexpr Account kAccounts = kDriverAccounts + kMaxDevices;
 
 constexpr bool is_device(Account account) { return account < kMaxDevices; }
+constexpr bool is_in_use(Account account) { return account >= kDriverAccounts; }
+constexpr Account in_use_of(Account device) { return kDriverAccounts + device; }
+// The device of either layer's account. Managed, pinned and imported memory stand for themselves.
+constexpr Account device_of(Account account) {
+  return is_in_use(account) ? account - kDriverAccounts : account;
+}
 
 // Which family of calls made a block.
 enum class Kind : uint8_t {
@@ -27,8 +35,8 @@ enum class Kind : uint8_t {
   managed = 6,
   pinned = 7,
   imported = 8,
+  pool_block = 9,  // handed out by the program's own pool
 };
-inline constexpr uint32_t kKinds = 9;
 
 // Sites count from 1, in the order of their records in the summary.
 enum class SiteId : uint32_t { none = 0 };

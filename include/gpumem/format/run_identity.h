@@ -15,36 +15,9 @@
 #include <optional>
 
 #include "gpumem/base/text.h"
+#include "gpumem/format/variables.h"
 
 namespace gpumem::format {
-
-inline constexpr const char* kOutputVariable = "GPUMEM_OUTPUT";
-inline constexpr const char* kRunIdVariable = "GPUMEM_RUN_ID";
-inline constexpr const char* kMaxCaptureVariable = "GPUMEM_MAX_CAPTURE";
-// These are between gpumem's own parts.
-inline constexpr const char* kOriginVariable = "GPUMEM_RUN_ORIGIN";
-inline constexpr const char* kRunDevicesVariable = "GPUMEM_RUN_DEVICES";
-inline constexpr const char* kDisplacedVariable = "GPUMEM_RUN_DISPLACED";
-
-// From `gpumem run`: a file for a process to create if it cannot write to the capture at all.
-inline constexpr const char* kAlarmVariable = "GPUMEM_RUN_ALARM";
-
-inline constexpr uint64_t kDefaultMaxCapture = uint64_t{1} << 30;
-inline constexpr uint64_t kSmallestMaxCapture = uint64_t{1} << 20;
-
-// Null if it is unset or empty.
-inline const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : nullptr;
-}
-
-inline std::optional<uint64_t> number_variable(const char* name) {
-  const char* value = variable(name);
-  if (value == nullptr || std::strspn(value, "0123456789") != std::strlen(value)) {
-    return std::nullopt;
-  }
-  return std::strtoull(value, nullptr, 10);
-}
 
 // The value for kRunDevicesVariable: "=" and CUDA_VISIBLE_DEVICES, or "unset".
 inline Text describe_visible_devices() {

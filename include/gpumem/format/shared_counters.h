@@ -1,10 +1,12 @@
 // A process's live counters, in the POSIX shared memory object /gpumem-UID-PID-RANDOM, mode 0600.
-// The owner alone writes them, and holds the file's lock (has_live_writer) before it has a size.
+// The owner holds the file's lock (has_live_writer) before it has a size. Others write only the
+// two requests: SharedAccount::ask_reset and SharedCounters::placement.
 #pragma once
 
 #include <sys/stat.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <optional>
@@ -15,36 +17,46 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSharedSignature = signature("gpumemSH", 1);
+inline constexpr Signature kSharedSignature = signature("gpumemSH", 2);
 inline constexpr const char* kSharedFolder = "/dev/shm";
 
 // One cache line under a sequence lock: the sequence is odd while the owner writes.
 class alignas(64) SharedAccount {
  public:
+  // For the owner. The published peak is the highest level since the last reset.
   void publish(const Counters& counters) {
-    const uint64_t sequence = sequence_.load(std::memory_order_relaxed);
-    sequence_.store(sequence + 1, std::memory_order_relaxed);
+    constexpr auto relaxed = std::memory_order_relaxed;
+    const uint64_t sequence = sequence_.load(relaxed);
+    const uint64_t resets = resets_asked_.load(relaxed);
+    const uint64_t peak = (resets == resets_done_.load(relaxed) ? peak_ : current_).load(relaxed);
+    sequence_.store(sequence + 1, relaxed);
     // Each release pairs with an acquire in read(): who sees a new value sees the odd sequence.
-    peak_.store(counters.peak, std::memory_order_release);
+    peak_.store(std::max(peak, counters.current), std::memory_order_release);
     current_.store(counters.current, std::memory_order_release);
     allocations_.store(counters.allocations, std::memory_order_release);
     frees_.store(counters.frees, std::memory_order_release);
     failures_.store(counters.failures, std::memory_order_release);
+    resets_done_.store(resets, std::memory_order_release);
     sequence_.store(sequence + 2, std::memory_order_release);
   }
+
+  // The owner applies it before its next update, and readers show its effect until then.
+  void ask_reset() { ++resets_asked_; }
 
   // Nothing if the owner was writing; try again.
   std::optional<Counters> read() const {
     constexpr auto acquire = std::memory_order_acquire;
     const uint64_t sequence = sequence_.load(acquire);
-    const Counters counters{current_.load(acquire), peak_.load(acquire), allocations_.load(acquire),
-                            frees_.load(acquire), failures_.load(acquire)};
+    Counters counters{current_.load(acquire), peak_.load(acquire), allocations_.load(acquire),
+                      frees_.load(acquire), failures_.load(acquire)};
+    if (resets_done_.load(acquire) != resets_asked_.load(acquire)) counters.peak = counters.current;
     if (sequence % 2 != 0 || sequence != sequence_.load(acquire)) return std::nullopt;
     return counters;
   }
 
  private:
   std::atomic<uint64_t> sequence_, current_, peak_, allocations_, frees_, failures_;
+  std::atomic<uint64_t> resets_asked_, resets_done_;
 };
 static_assert(sizeof(SharedAccount) == 64 && std::atomic<uint64_t>::is_always_lock_free);
 
@@ -59,6 +71,18 @@ struct DeviceIdentity {
 };
 static_assert(sizeof(DeviceIdentity) == 128);
 
+inline constexpr uint64_t kUnknownBytes = UINT64_MAX;
+
+struct SharedDevice {
+  // The part of the device's `current` that lies in the driver's stream-ordered and graph pools,
+  // and all that those pools hold, or kUnknownBytes. The second is kept up only under
+  // kSampledVariable.
+  std::atomic<uint64_t> pooled;
+  std::atomic<uint64_t> pool_reserved;
+  std::atomic<uint64_t> took_card_up_front;
+};
+static_assert(sizeof(SharedDevice) == 24);
+
 struct SharedCounters {
   Signature signature;
   uint64_t pid;
@@ -68,10 +92,29 @@ struct SharedCounters {
   std::atomic<uint32_t> device_count;
   std::atomic<uint32_t> unreliable;
   char summary_path[4096];
-  SharedAccount accounts[kAccounts];
+  SharedAccount accounts[kDriverAccounts];
   DeviceIdentity devices[kMaxDevices];
+
+  // Version 1 ends here, and takes no requests.
+  std::atomic<uint32_t> placement;  // whether the placement log is on
+  // For kStepsVariable: how many steps it has begun, and whether it has done them all and waits.
+  alignas(64) std::atomic<uint64_t> steps_begun;
+  std::atomic<uint32_t> steps_done;
+  SharedAccount in_use[kMaxDevices];
+  SharedDevice details[kMaxDevices];
+
+  SharedAccount& account(Account number) {
+    return is_in_use(number) ? in_use[device_of(number)] : accounts[number];
+  }
+  // A reset of the peak covers both layers.
+  void ask_reset(Account device) {
+    accounts[device].ask_reset();
+    if (is_device(device)) in_use[device].ask_reset();
+  }
 };
-static_assert(sizeof(SharedCounters) == 16640);
+inline constexpr size_t kFirstSharedSize = 16640;
+static_assert(offsetof(SharedCounters, placement) == kFirstSharedSize);
+static_assert(sizeof(SharedCounters) == 22400);
 
 // Containers may share /dev/shm and still number their processes apart.
 inline uint64_t own_pid_namespace() {

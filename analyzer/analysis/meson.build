@@ -1,0 +1,5 @@
+analyzer_sources += files(
+  'analyze.cpp',
+  'device_map.cpp',
+  'trust.cpp',
+)

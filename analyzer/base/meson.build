@@ -1,0 +1,5 @@
+analyzer_sources += files(
+  'io.cpp',
+  'json.cpp',
+  'strings.cpp',
+)

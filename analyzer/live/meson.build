@@ -1,0 +1,4 @@
+analyzer_sources += files(
+  'device_name.cpp',
+  'live_process.cpp',
+)

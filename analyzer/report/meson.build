@@ -1,0 +1,5 @@
+analyzer_sources += files(
+  'json.cpp',
+  'table.cpp',
+  'text.cpp',
+)
