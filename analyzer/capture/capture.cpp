@@ -42,6 +42,7 @@ void read_entry(const Path& folder, const std::vector<std::string>& names, const
 
 Capture open_capture(const std::vector<Path>& folders) {
   Capture capture;
+  capture.folders = folders;
   // Names are unique to a process, so a folder that is given twice, or copied, counts once.
   std::set<std::string> seen;
   for (const Path& folder : folders) {

@@ -10,6 +10,7 @@
 namespace gpumem::capture {
 
 struct Capture {
+  std::vector<Path> folders;  // as given
   std::vector<RunRecord> runs;
   std::vector<SimulatorRecord> simulators;
   std::vector<Summary> processes;     // by host, rank and start

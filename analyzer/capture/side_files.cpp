@@ -13,6 +13,9 @@ void fields(auto& visit, RunRecord& value) {
   FIELD(problems);
   FIELD(code);
   FIELD(signal);
+  OMISSIBLE_FIELD(stopped);
+  OMISSIBLE_FIELD(host);
+  OMISSIBLE_FIELD(stopped_pids);
 }
 
 void fields(auto& visit, SimulatorRecord& value) {

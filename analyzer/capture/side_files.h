@@ -19,6 +19,10 @@ struct RunRecord {
   std::vector<std::string> problems;
   std::optional<int> code;  // neither of these until the program has ended
   std::optional<int> signal;
+  // Only if gpumem stopped the program: why, and which processes of which host were alive then.
+  std::optional<std::string> stopped;  // "steps" or "timeout"
+  std::optional<std::string> host;
+  std::optional<std::vector<uint64_t>> stopped_pids;
 };
 
 RunRecord read_run_record(const Path& path);

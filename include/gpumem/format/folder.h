@@ -9,6 +9,8 @@
 //   process-HOST-PID-RANDOM.lost       empty: that process could not record
 //   process-HOST-PID-RANDOM.staged     names the local folder that has its files (staging.h)
 //   simulator-HOST-PID-RANDOM.json     by the simulator
+//   nvml-ORIGIN.json                   by `gpumem run`: what NVML said of its processes
+//   symbols-RANDOM.json                by the analyzer: the names of the stacks' addresses
 //
 // A file is written as NAME.part until it is whole.
 #pragma once
@@ -37,6 +39,8 @@ inline constexpr const char* kSegmentFiles = "process-*-" GPUMEM_NONCE ".[0-9]*.
 inline constexpr const char* kLostFiles = "process-*-" GPUMEM_NONCE ".lost";
 inline constexpr const char* kStagedFiles = "process-*-" GPUMEM_NONCE ".staged";
 inline constexpr const char* kSimulatorFiles = "simulator-*-[0-9]*-" GPUMEM_HEX4 "*.json";
+inline constexpr const char* kNvmlFiles = "nvml-*" GPUMEM_NONCE ".json";
+inline constexpr const char* kSymbolFiles = "symbols-" GPUMEM_NONCE ".json";
 #undef GPUMEM_NONCE
 #undef GPUMEM_HEX4
 
@@ -47,7 +51,7 @@ inline bool matches(const char* pattern, const char* name) {
 // Whether gpumem makes files of this name, the manifest and the report aside.
 inline bool is_capture_file(const char* name) {
   for (const char* pattern : {kRankFiles, kRunFiles, kSummaryFiles, kSegmentFiles, kLostFiles,
-                              kStagedFiles, kSimulatorFiles}) {
+                              kStagedFiles, kSimulatorFiles, kNvmlFiles, kSymbolFiles}) {
     if (matches(pattern, name) || matches(Text::format("%s.part", pattern).c_str(), name)) {
       return true;
     }
