@@ -5,50 +5,52 @@
 #include "analyzer/cli/commands.h"
 #include "analyzer/launch/child.h"
 #include "analyzer/launch/environment.h"
+#include "analyzer/launch/output_files.h"
 #include "analyzer/launch/output_folder.h"
 #include "analyzer/launch/program.h"
 #include "analyzer/report/json.h"
 #include "analyzer/report/text.h"
-#include "gpumem/base/size.h"
 #include "gpumem/format/folder.h"
 #include "gpumem/format/shared_counters.h"
 
 namespace gpumem::cli {
 namespace {
 
-// What a run that encloses this one exported is not meant for us.
-const char* users_variable(const char* name) {
-  return format::variable(format::kOriginVariable) == nullptr ? format::variable(name) : nullptr;
-}
-
-void set_max_capture(const RunOptions& options) {
-  const char* inherited = format::variable(format::kMaxCaptureVariable);
-  if (!options.max_capture && inherited == nullptr) return;
-  const std::string typed = options.max_capture ? *options.max_capture : inherited;
-  const char* source = options.max_capture ? "--max-capture" : format::kMaxCaptureVariable;
-  const std::optional<uint64_t> size = parse_size(typed);
-  if (!size) throw Error("{}: '{}' is not a size; {}", source, typed, kSizeExamples);
-  if (*size < format::kSmallestMaxCapture) {
-    throw Error("{}: {} is too small; the least is {}", source, typed,
-                human_size(format::kSmallestMaxCapture));
-  }
-  launch::set_variable(format::kMaxCaptureVariable, std::to_string(*size));
-}
-
 std::optional<Path> chosen_folder(const RunOptions& options) {
   if (options.output) return *options.output;
-  const char* variable = users_variable(format::kOutputVariable);
+  const char* variable = launch::users_variable(format::kOutputVariable);
   return variable != nullptr ? std::optional<Path>(variable) : std::nullopt;
 }
 
-// The report may go into the capture folder, which need not exist yet.
-void check_report_path(const Path& file, const std::optional<Path>& folder) {
-  const auto normal = [](const Path& path) { return absolute(path / ".").lexically_normal(); };
-  if (!folder || normal(file.parent_path()) != normal(*folder) || exists(file)) {
-    check_writable(file);
-  } else if (file.filename() == format::kManifestName) {
-    throw Error("{} is part of a capture; write to another file", file.string());
+// Checks them too.
+launch::StopRule export_settings(const RunOptions& options) {
+  launch::export_max_capture(options.max_capture);
+  launch::export_limit(options.limit);
+  launch::export_stacks(options.stacks);
+  launch::export_step_scope(options.step_scope);
+  launch::export_memory_growth(options.memory_growth);
+  const launch::StopRule rule{launch::parse_steps(options.steps),
+                              launch::parse_timeout(options.timeout)};
+  if (rule.steps) launch::check_steps_can_be_watched();
+  return rule;
+}
+
+Path claim_outputs(const RunOptions& options, const Path& program,
+                   const format::RunIdentity& identity) {
+  const std::optional<Path> chosen = chosen_folder(options);
+  if (options.json) launch::check_output_file(*options.json, chosen);
+  const std::optional<Path> log =
+      launch::export_placement(options.log_placement, chosen, options.json);
+  const auto start_log = [&](bool joined) {
+    if (log) launch::start_placement_log(*log, joined);
+  };
+  if (chosen) {
+    launch::claim_output(*chosen, identity, options.overwrite, start_log);
+    return *chosen;
   }
+  Path folder = launch::claim_default_output(program, identity);
+  start_log(false);
+  return folder;
 }
 
 bool names_a_descriptor(const std::string& path) {
@@ -78,7 +80,7 @@ int run(const RunOptions& options) {
   // All that can be refused is, before an earlier capture is touched.
   if (options.command.empty())
     throw Error("name a program: gpumem run [OPTIONS] [--] PROGRAM [ARG...]");
-  set_max_capture(options);
+  const launch::StopRule rule = export_settings(options);
   if (options.simulate) launch::preload_simulator(*options.simulate);
   launch::preload_shim();
   const Path program = launch::find_program(options.command[0]);
@@ -86,12 +88,9 @@ int run(const RunOptions& options) {
   record.command = options.command;
   if (const auto obstacle = launch::why_not_preloadable(program))
     record.problems.push_back(*obstacle);
-  const std::optional<Path> chosen = chosen_folder(options);
-  if (options.json) check_report_path(*options.json, chosen);
 
-  const auto identity = format::RunIdentity::begin(users_variable(format::kRunIdVariable));
-  if (chosen) launch::claim_output(*chosen, identity, options.overwrite);
-  const Path folder = chosen ? *chosen : launch::claim_default_output(program, identity);
+  const auto identity = format::RunIdentity::begin(launch::users_variable(format::kRunIdVariable));
+  const Path folder = claim_outputs(options, program, identity);
   launch::export_run(folder, identity);
   const std::string alarm =
       fmt::format("{}/gpumem-alarm-{}", format::kSharedFolder, format::random_nonce().view());
@@ -106,9 +105,11 @@ int run(const RunOptions& options) {
                     "is meaningless",
                     *record.simulate));
   }
-  const report::Exit exit = launch::run_child(program, options.command,
-                                              options.json && names_a_descriptor(*options.json));
-  const int status = exit.signal ? 128 + *exit.signal : exit.code.value_or(0);
+  launch::Stopper stopper(rule, folder);
+  const report::Exit exit = launch::run_child(
+      program, options.command, options.json && names_a_descriptor(*options.json), stopper);
+  const int own_status = exit.signal ? 128 + *exit.signal : exit.code.value_or(0);
+  const int status = stopper.reason() ? 0 : own_status;
 
   // From here on, nothing may hide how the program ended.
   std::signal(SIGPIPE, SIG_IGN);
@@ -118,6 +119,12 @@ int run(const RunOptions& options) {
     }
     record.code = exit.code;
     record.signal = exit.signal;
+    if (stopper.reason()) {
+      record.stopped = stopper.reason();
+      record.host = launch::host_name();
+      record.stopped_pids = stopper.stopped_pids();
+    }
+    for (const std::string& line : stopper.conclude()) say(line);
     capture::write_run_record(folder, identity.origin.view(), record);
     conclude(options, folder);
   } catch (const std::exception& error) {

@@ -35,9 +35,13 @@ class HeldSignals {
     sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
   }
 
-  siginfo_t next() const {
+  // Nothing if none came in time, or if we were stopped meanwhile.
+  std::optional<siginfo_t> next(std::optional<Seconds> patience) const {
+    const int64_t nanoseconds =
+        std::chrono::ceil<std::chrono::nanoseconds>(patience.value_or(Seconds(0))).count();
+    const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
     siginfo_t signal{};
-    while (sigwaitinfo(&all_, &signal) < 0) continue;
+    if (sigtimedwait(&all_, &signal, patience ? &limit : nullptr) < 0) return std::nullopt;
     return signal;
   }
 
@@ -103,34 +107,67 @@ void stop_too(int signal) {
   sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
+// The program's own process, until it has been waited for.
+class Child {
+ public:
+  explicit Child(pid_t pid) : pid_(pid) {}
+
+  void pass_on(const siginfo_t& received, const SignalWitness& witness) {
+    const int signal = received.si_signo;
+    if (signal == SIGCHLD || exit_) return;
+    if (is_job_control(signal) || signal == SIGCONT) asked_to_stop_ = signal != SIGCONT;
+    const bool reached_it = witness.also_received(signal) && getpgid(pid_) == getpgrp();
+    const bool from_it = received.si_code <= 0 && received.si_pid == pid_;
+    if (!reached_it && !from_it) kill(pid_, signal);
+  }
+
+  // Reaps the orphans that came to us too.
+  void collect(bool follow_stops) {
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+      if (pid != pid_ || exit_) continue;
+      if (WIFEXITED(status)) {
+        exit_ = {WEXITSTATUS(status), std::nullopt};
+      } else if (WIFSIGNALED(status)) {
+        exit_ = {std::nullopt, WTERMSIG(status)};
+      } else if (follow_stops) {
+        follow_stop(WSTOPSIG(status));
+      }
+    }
+  }
+
+  const std::optional<report::Exit>& exit() const { return exit_; }
+
+ private:
+  // A plain SIGSTOP, as from a debugger, is not followed by a SIGCONT for us.
+  void follow_stop(int signal) const {
+    if (is_job_control(signal)) {
+      stop_too(signal);
+    } else if (asked_to_stop_) {
+      stop_too(SIGTSTP);
+    }
+  }
+
+  pid_t pid_;
+  bool asked_to_stop_ = false;
+  std::optional<report::Exit> exit_;
+};
+
 }  // namespace
 
 report::Exit run_child(const Path& program, const std::vector<std::string>& arguments,
-                       bool keep_descriptors) {
+                       bool keep_descriptors, Stopper& stopper) {
   const HeldSignals signals;
-  const pid_t child = start(program, arguments, signals);
+  const pid_t pid = start(program, arguments, signals);
   if (!keep_descriptors) release_descriptors();
   const SignalWitness witness;
+  stopper.begin(pid, {witness.pid()});
 
-  bool asked_to_stop = false;
-  for (;;) {
-    const siginfo_t received = signals.next();
-    const int signal = received.si_signo;
-    if (signal != SIGCHLD) {
-      if (is_job_control(signal) || signal == SIGCONT) asked_to_stop = signal != SIGCONT;
-      const bool reached_it = witness.also_received(signal) && getpgid(child) == getpgrp();
-      const bool from_it = received.si_code <= 0 && received.si_pid == child;
-      if (!reached_it && !from_it) kill(child, signal);
-    }
-    int status = 0;
-    if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
-    if (WIFEXITED(status)) return {WEXITSTATUS(status), std::nullopt};
-    if (WIFSIGNALED(status)) return {std::nullopt, WTERMSIG(status)};
-    // A plain SIGSTOP, as from a debugger, is not followed by a SIGCONT for us.
-    if (is_job_control(WSTOPSIG(status))) {
-      stop_too(WSTOPSIG(status));
-    } else if (asked_to_stop) {
-      stop_too(SIGTSTP);
+  for (Child child(pid);;) {
+    if (const auto signal = signals.next(stopper.patience())) child.pass_on(*signal, witness);
+    child.collect(!stopper.reason());
+    if ((child.exit() && !stopper.reason()) || stopper.advance()) {
+      return child.exit().value_or(report::Exit{});
     }
   }
 }

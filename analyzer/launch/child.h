@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "analyzer/base/io.h"
+#include "analyzer/launch/stopper.h"
 #include "analyzer/report/report.h"
 
 namespace gpumem::launch {
 
-// Returns when it has ended. Unless `keep_descriptors`, we let go of all but standard error
-// meanwhile, so that the other end of a pipe sees the program close it. Throws if it cannot start.
+// Returns when it has ended, or the stopper is done. Unless `keep_descriptors`, we let go of all
+// but standard error meanwhile, so that the other end of a pipe sees the program close it. Throws
+// if it cannot start.
 report::Exit run_child(const Path& program, const std::vector<std::string>& arguments,
-                       bool keep_descriptors);
+                       bool keep_descriptors, Stopper& stopper);
 
 }  // namespace gpumem::launch

@@ -1,5 +1,7 @@
 #include "analyzer/launch/environment.h"
 
+#include <sys/utsname.h>
+
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/launch/installation.h"
@@ -34,12 +36,26 @@ void set_variable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) throw Error("cannot set {}: {}", name, errno_text());
 }
 
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+const char* users_variable(const char* name) {
+  return format::variable(format::kOriginVariable) == nullptr ? format::variable(name) : nullptr;
+}
+
 void export_run(const Path& folder, const format::RunIdentity& run) {
   set_variable(format::kOutputVariable, absolute(folder));
   set_variable(format::kRunIdVariable, run.id.c_str());
   set_variable(format::kOriginVariable, run.origin.c_str());
   set_variable(format::kRunDevicesVariable, format::describe_visible_devices().c_str());
-  unsetenv(format::kDisplacedVariable);
+  // What a run that encloses this one exported.
+  for (const char* name : {format::kDisplacedVariable, format::kStepsVariable,
+                           format::kWatcherVariable, format::kSampledVariable}) {
+    unsetenv(name);
+  }
 }
 
 // Preloaded, because a program's RPATH beats the search path and a script may replace that path;

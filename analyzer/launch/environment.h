@@ -10,6 +10,12 @@ namespace gpumem::launch {
 
 void set_variable(const char* name, const std::string& value);
 
+// As the shim records it.
+std::string host_name();
+
+// Null inside another run, whose exports are not meant for us. Ask before export_run().
+const char* users_variable(const char* name);
+
 void export_run(const Path& folder, const format::RunIdentity& run);
 
 // These throw if a part of gpumem is missing. The shim goes last, and so comes first in the list.

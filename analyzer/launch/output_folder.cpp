@@ -52,7 +52,8 @@ void delete_capture(const Path& folder, const std::vector<Path>& files) {
 
 }  // namespace
 
-void claim_output(const Path& folder, const format::RunIdentity& run, bool overwrite) {
+void claim_output(const Path& folder, const format::RunIdentity& run, bool overwrite,
+                  const std::function<void(bool)>& prepare) {
   if (!make_folders(folder.c_str())) throw cannot_write(folder);
   const File handle(folder.c_str(), O_RDONLY | O_DIRECTORY);
   if (!handle) throw cannot_write(folder);
@@ -75,6 +76,7 @@ void claim_output(const Path& folder, const format::RunIdentity& run, bool overw
   const format::Claim claim = claim_folder(folder.c_str(), run, format::Intent::take);
   if (claim == format::Claim::failed) throw cannot_write(folder);
   if (claim == format::Claim::taken) throw taken();
+  prepare(joinable);
 }
 
 Path claim_default_output(const Path& program, const format::RunIdentity& run) {
@@ -82,6 +84,17 @@ Path claim_default_output(const Path& program, const format::RunIdentity& run) {
   const Text folder = claim_folder_or_sibling(usual.c_str(), run, format::Intent::take);
   if (folder.empty()) throw cannot_write(usual);
   return folder.view();
+}
+
+bool records_in(const Path& folder, const live::LiveProcess& process) {
+  const Path name = summary_of(process).filename();
+  return !name.empty() && (access((folder / name).c_str(), F_OK) == 0 ||
+                           access((folder / name).replace_extension(".staged").c_str(), F_OK) == 0);
+}
+
+Path summary_of(const live::LiveProcess& process) {
+  const auto& path = process.shared().summary_path;
+  return std::string(path, strnlen(path, sizeof path));
 }
 
 void collect_staged_files(const Path& folder) {

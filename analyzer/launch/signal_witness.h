@@ -3,7 +3,9 @@
 // two apart, so an idle second process stands in the group, and we ask whether it got one too.
 #pragma once
 
-#include <sys/types.h>
+#include <optional>
+
+#include "analyzer/launch/helper_process.h"
 
 namespace gpumem::launch {
 
@@ -16,13 +18,11 @@ class SignalWitness {
   ~SignalWitness();
 
   bool also_received(int signal) const;
+  pid_t pid() const { return helper_ ? helper_->pid() : -1; }
 
  private:
-  pid_t pid_ = -1;
+  std::optional<HelperProcess> helper_;
   int socket_ = -1;
 };
-
-// Closes all descriptors from `first` on, except `kept`.
-void close_descriptors(int first, int kept = -1);
 
 }  // namespace gpumem::launch

@@ -1,0 +1,91 @@
+#include "analyzer/launch/family.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <map>
+
+#include "analyzer/base/error.h"
+#include "analyzer/base/strings.h"
+#include "gpumem/base/files.h"
+#include "gpumem/format/variables.h"
+
+namespace gpumem::launch {
+namespace {
+
+struct Status {
+  pid_t parent;
+  bool ended;
+};
+
+std::optional<Status> status_of(pid_t pid) {
+  Vec<char> bytes;
+  read_file(fmt::format("/proc/{}/stat", pid).c_str(), bytes, 4096);
+  // The name before these fields may hold anything.
+  const size_t name_end = view(bytes).rfind(") ");
+  if (name_end == std::string_view::npos) return std::nullopt;
+  const std::vector<std::string> fields = split(view(bytes).substr(name_end + 2), ' ');
+  constexpr size_t kState = 0, kParent = 1, kThreads = 17;
+  if (fields.size() <= kThreads) return std::nullopt;
+  // It shows as a zombie as soon as its first thread has ended.
+  return Status{std::stoi(fields[kParent]), fields[kState] == "Z" && fields[kThreads] == "1"};
+}
+
+bool has_children() {
+  siginfo_t child{};
+  return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+}  // namespace
+
+std::optional<std::string> variable_of(pid_t pid, const char* name) {
+  Vec<char> bytes;
+  read_file(fmt::format("/proc/{}/environ", pid).c_str(), bytes, size_t{16} << 20);
+  const std::string start = fmt::format("{}=", name);
+  for (const std::string& entry : split(view(bytes), '\0')) {
+    if (entry.starts_with(start)) return entry.substr(start.size());
+  }
+  return std::nullopt;
+}
+
+Family::Family() : inherited_children_(has_children()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+void Family::begin(pid_t program, const std::vector<pid_t>& helpers) {
+  program_ = program;
+  helpers_ = {helpers.begin(), helpers.end()};
+}
+
+// A shell that execs us leaves us its children, such as a `tee`, and their orphans come to us too.
+// Then only the environment tells whose a child is.
+bool Family::is_root(pid_t child) const {
+  if (helpers_.contains(child)) return false;
+  if (child == program_ || !inherited_children_) return true;
+  const char* origin = format::variable(format::kOriginVariable);
+  return origin != nullptr && variable_of(child, format::kOriginVariable) == origin;
+}
+
+bool Family::has(pid_t pid) const {
+  while (const std::optional<Status> status = status_of(pid)) {
+    if (status->parent == getpid()) return is_root(pid);
+    pid = status->parent;
+  }
+  return false;
+}
+
+std::vector<Family::Member> Family::members() const {
+  std::map<pid_t, std::vector<Member>> children;
+  for_each_name("/proc", [&](const char* name) {
+    if (name[0] < '0' || name[0] > '9') return;
+    const pid_t pid = std::stoi(name);
+    if (const auto status = status_of(pid))
+      children[status->parent].push_back({pid, status->ended});
+  });
+  std::vector<Member> found = std::exchange(children[getpid()], {});
+  std::erase_if(found, [&](const Member& child) { return !is_root(child.pid); });
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (const Member& child : std::exchange(children[found[next].pid], {})) found.push_back(child);
+  }
+  return found;
+}
+
+}  // namespace gpumem::launch

@@ -1,0 +1,135 @@
+"""--timeout and --steps stop the whole program, and nothing else."""
+
+import json
+import mmap
+import os
+import resource
+import signal
+import socket
+import struct
+
+import pytest
+
+from harness import (
+    GPUMEM,
+    SCRIPT,
+    assert_refused,
+    execute,
+    go_on,
+    profile,
+    shared_counters,
+    start,
+    state_of,
+    wait_until,
+)
+
+# Of SharedCounters::steps_begun, which steps_done follows.
+STEPS_OFFSET = 16704
+WAITING = f"{SCRIPT} device 0 alloc 64 say sleep 100000"
+
+
+def records(capture):
+    return [json.loads(path.read_text()) for path in sorted(capture.glob("run-*.json"))]
+
+
+def start_run(capture, steps, line, **options):
+    command = [GPUMEM, "run", "--simulate", "t4", "-o", capture, "--steps", steps]
+    return start(*command, "sh", "-c", line, **options)
+
+
+def read_pids(run, count):
+    return [int(run.stdout.readline()) for _ in range(count)]
+
+
+def set_steps(pid, begun, done=False):
+    """Plays the shim's part, so that the test decides who is how far."""
+    [path] = shared_counters(pid)
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as counters:
+        packed = struct.pack("QI", begun, done)
+        counters[STEPS_OFFSET : STEPS_OFFSET + len(packed)] = packed
+
+
+def test_a_timeout_is_a_success_and_the_record_keeps_the_real_ending(capture):
+    run = profile(capture, "sleep", 100, gpu=None, options=["--timeout", "0.05"])
+    assert run.status == 0
+    assert "stopped the program after 0.05 s, as --timeout asked" in run.stderr
+    [record] = records(capture)
+    assert (record["stopped"], record["code"], record["signal"]) == ("timeout", None, 15)
+    assert (record["host"], len(record["stopped_pids"])) == (socket.gethostname(), 1)
+
+
+@pytest.mark.parametrize("options", [["--timeout", "1e30"], ["--steps", 5]])
+def test_a_program_that_ends_first_keeps_its_status(capture, options):
+    run = profile(capture, SCRIPT, "device", 0, "exit", 3, options=options)
+    assert (run.status, "stopped" in records(capture)[0]) == (3, False)
+    assert ("never reached 5 steps" in run.stderr) == ("--steps" in options)
+
+
+def test_every_descendant_is_stopped(capture):
+    idle = f"{SCRIPT} say sleep 100000"
+    others = f"setsid {idle} & ({idle} &); (trap '' TERM; exec {idle}) & {SCRIPT} say kill 19 &"
+    run = start_run(capture, 2, f"{others} read line; exec {WAITING}")
+    pids = read_pids(run, 4)
+    go_on(run)
+    pids += read_pids(run, 1)
+    set_steps(pids[-1], 2, done=True)
+    assert "stopped the program after 2 steps, as --steps asked" in run.communicate()[1]
+    assert (run.returncode, [state_of(pid) for pid in pids]) == (0, [None] * 5)
+    [record] = records(capture)
+    assert (record["stopped"], record["stopped_pids"]) == ("steps", sorted(pids))
+
+
+def test_a_child_that_the_shell_left_us_is_not_the_programs(capture):
+    foreign = f"{SCRIPT} say sleep 100000 2>&- &"
+    run = start("sh", "-c", f"{foreign} exec {GPUMEM} run -o {capture} --timeout 0.05 sleep 100")
+    [pid] = read_pids(run, 1)
+    assert run.wait() == 0
+    assert state_of(pid) in ("S", "R")
+    os.kill(pid, signal.SIGKILL)
+    assert pid not in records(capture)[0]["stopped_pids"]
+
+
+def test_orphans_are_reaped_and_signals_pass_while_we_watch(capture):
+    line = f"({SCRIPT} say &); exec {SCRIPT} say sleep 100000"
+    run = start(GPUMEM, "run", "-o", capture, "--timeout", 100, "sh", "-c", line)
+    pids = read_pids(run, 2)
+    wait_until(lambda: None in map(state_of, pids))
+    os.kill(run.pid, signal.SIGUSR1)
+    assert run.wait() == 128 + signal.SIGUSR1
+
+
+def test_ranks_finish_their_steps_and_each_run_stops_its_own(capture, tmp_path):
+    ranks = [{"PMIX_NAMESPACE": "job", "PMIX_RANK": number} for number in range(2)]
+    runs = [start_run(capture, 99, f"exec {WAITING}", env=env) for env in ranks]
+    # This one shows, by being stopped, that there was time to stop the first.
+    runs.append(start_run(tmp_path / "other", 99, f"exec {WAITING}"))
+    fast, slow, unrelated = (read_pids(run, 1)[0] for run in runs)
+    set_steps(slow, 1)
+    set_steps(fast, 99, done=True)
+    set_steps(unrelated, 99, done=True)
+    assert runs[2].wait() == 0
+    assert [run.poll() for run in runs[:2]] == [None, None]
+    set_steps(slow, 99, done=True)
+    for run in runs[:2]:
+        assert "stalled" not in run.communicate()[1]
+        assert run.returncode == 0
+    assert [record["stopped_pids"] for record in records(capture)] == [[fast], [slow]]
+
+
+def test_a_rank_that_stalls_is_not_waited_for(capture):
+    run = start_run(capture, 4, f"{WAITING} & {WAITING} & wait")
+    done, stalled = read_pids(run, 2)
+    set_steps(stalled, 3)
+    set_steps(done, 4, done=True)
+    assert f"process {stalled} stalled before finishing 4 steps" in run.communicate()[1]
+    assert (run.returncode, state_of(stalled)) == (0, None)
+
+
+def test_steps_are_refused_without_room_for_the_counters(tmp_path):
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    result = execute(GPUMEM, "run", "--steps", 1, "true", cwd=tmp_path, preexec_fn=limit)
+    assert_refused(result, 125, "/dev/shm", "--timeout")
+    assert os.listdir(tmp_path) == []
