@@ -1,5 +1,6 @@
 analyzer_dependencies = [
   dependency('fmt', include_type: 'system'),
+  dependency('libevent', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
   dl,
   threads,

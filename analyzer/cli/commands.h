@@ -39,6 +39,24 @@ struct InfoOptions {
 };
 int info(const InfoOptions& options);
 
+struct ControlOptions {
+  int pid = 0;
+  std::string request;
+  std::optional<std::string> argument;
+};
+int control(const ControlOptions& options);
+
+struct TopOptions {
+  std::optional<std::string> interval;
+  bool once = false;
+};
+int top(const TopOptions& options);
+
+struct MetricsOptions {
+  std::optional<std::string> listen;
+};
+int metrics(const MetricsOptions& options);
+
 int preload_path();
 
 }  // namespace gpumem::cli

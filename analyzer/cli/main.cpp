@@ -8,6 +8,7 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
 #include "gpumem/format/shared_counters.h"
+#include "gpumem/format/variables.h"
 
 namespace gpumem::cli {
 namespace {
@@ -23,6 +24,19 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
   return command.add_option(name, value, help)->type_name(type)->check(not_empty);
 }
 
+// The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
+// flag's value as a truth value, and the shim would read a file named "0" or "true" as one.
+std::optional<std::string> placement_value(const std::string& argument) {
+  if (argument == "--log-placement") return "1";
+  if (!argument.starts_with("--log-placement=")) return std::nullopt;
+  const std::string file = argument.substr(argument.find('=') + 1);
+  if (file.empty()) throw CLI::ValidationError("--log-placement", "the file's name is empty");
+  if (file == "1" || file == "-") return "1";
+  const bool reads_as_file =
+      format::placement_target(file.c_str()) == format::PlacementTarget::file;
+  return reads_as_file ? file : "./" + file;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -31,6 +45,9 @@ class CommandLine {
     define_run();
     define_report();
     define_info();
+    define_control();
+    define_top();
+    define_metrics();
     add("preload-path", "Print the shim's path, for LD_PRELOAD", preload_path);
   }
 
@@ -79,8 +96,8 @@ class CommandLine {
              "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ...");
     add_text(command, "--max-capture", run_.max_capture, "SIZE",
              "The most that each process may record (default: 1GiB)");
-    command.add_flag("--log-placement", run_.log_placement,
-                     "Log where each operation runs, to standard error or =FILE");
+    command.add_flag("--log-placement")
+        ->description("Log where each operation runs, to standard error or =FILE");
     add_text(command, "--stacks", run_.stacks, "all|native|python|none",
              "Which stacks to record (default: all)");
     add_text(command, "--limit", run_.limit, "SIZE", "Behave like a card of that size");
@@ -108,11 +125,38 @@ class CommandLine {
     command.add_option("--pid", info_.pid, "The process")->required()->type_name("PID");
   }
 
+  void define_control() {
+    CLI::App& command =
+        add("control", "Change a running process", [this] { return control(control_); });
+    command.add_option("REQUEST", control_.request, "reset-peak [DEVICE], or placement on|off")
+        ->required();
+    add_text(command, "ARGUMENT", control_.argument, "", "The DEVICE (default: all), or on|off");
+    command.add_option("--pid", control_.pid, "The process")->required()->type_name("PID");
+  }
+
+  void define_top() {
+    CLI::App& command =
+        add("top", "Show a live table of processes and devices", [this] { return top(top_); });
+    add_text(command, "--interval", top_.interval, "SECONDS", "Between readings (default: 1)");
+    command.add_flag("--once", top_.once, "Print one reading and exit");
+  }
+
+  void define_metrics() {
+    CLI::App& command = add("metrics", "Print or serve live counters in Prometheus's format",
+                            [this] { return metrics(metrics_); });
+    add_text(command, "--listen", metrics_.listen, "[HOST:]PORT",
+             "Serve /metrics over HTTP; on loopback unless a HOST is given");
+  }
+
   // The parser never sees the program's arguments, so it cannot reinterpret any.
   void split_off_program(std::vector<std::string>& arguments) {
     const CLI::App* command = app_.get_subcommand("run");
     size_t end = 1;
     while (end < arguments.size() && arguments[end].starts_with('-') && arguments[end] != "--") {
+      if (auto value = placement_value(arguments[end])) {
+        run_.log_placement = std::move(value);
+        arguments[end] = "--log-placement";
+      }
       const CLI::Option* option = command->get_option_no_throw(arguments[end]);
       end += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
     }
@@ -135,6 +179,9 @@ class CommandLine {
   RunOptions run_;
   ReportOptions report_;
   InfoOptions info_;
+  ControlOptions control_;
+  TopOptions top_;
+  MetricsOptions metrics_;
 };
 
 }  // namespace

@@ -1,7 +1,10 @@
 command_sources = files(
+  'control.cpp',
   'info.cpp',
   'main.cpp',
+  'metrics.cpp',
   'preload_path.cpp',
   'report.cpp',
   'run.cpp',
+  'top.cpp',
 )

@@ -3,12 +3,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <chrono>
 #include <thread>
 
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
-#include "analyzer/capture/summary.h"
 
 namespace gpumem::live {
 namespace {
@@ -52,14 +50,6 @@ Error explain_absence(int pid) {
 template <size_t size>
 std::string text_of(const char (&chars)[size]) {
   return {chars, strnlen(chars, size)};
-}
-
-std::optional<capture::Summary> try_summary(const std::string& path) {
-  try {
-    return capture::read_summary(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -133,38 +123,60 @@ std::vector<LiveProcess> LiveProcess::all() {
   return processes;
 }
 
-format::Counters LiveProcess::read(format::Account account) const {
-  using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::seconds(2);
-  while (Clock::now() < deadline) {
-    if (const auto counters = shared_->account(account).read()) return *counters;
+std::optional<format::Counters> LiveProcess::try_read(
+    format::Account account, std::chrono::steady_clock::time_point deadline) const {
+  // A few tries even past the deadline: a busy process is often in an update, but never for long.
+  for (int tries = 0; tries < 8 || std::chrono::steady_clock::now() < deadline; ++tries) {
+    if (const auto counters = shared_->account(account).read()) return counters;
     std::this_thread::yield();
   }
+  return std::nullopt;
+}
+
+format::Counters LiveProcess::read(format::Account account) const {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  if (const auto counters = try_read(account, deadline)) return *counters;
   throw Error("process {} is stopped in the middle of an update; let it continue", shared_->pid);
 }
 
-std::vector<report::Device> LiveProcess::devices() const {
-  // Launches take no lock, so they are counted in the summary only.
-  const std::optional<capture::Summary> summary = try_summary(text_of(shared_->summary_path));
-  const uint32_t count =
-      std::min(shared_->device_count.load(std::memory_order_acquire), format::kMaxDevices);
-  std::vector<report::Device> devices(count);
-  for (format::Account ordinal = 0; ordinal < count; ++ordinal) {
+std::vector<Device> LiveProcess::devices() const {
+  std::vector<Device> devices(
+      std::min(shared_->device_count.load(std::memory_order_acquire), format::kMaxDevices));
+  for (format::Account ordinal = 0; ordinal < devices.size(); ++ordinal) {
     const format::DeviceIdentity& identity = shared_->devices[ordinal];
-    const format::Counters counters = read(ordinal);
-    report::Device& device = devices[ordinal];
+    Device& device = devices[ordinal];
+    device.ordinal = ordinal;
     device.device = fmt::format("GPU:{}", ordinal);
     if (identity.has_uuid()) device.uuid = uuid_text(identity.uuid);
     if (identity.name[0] != '\0') device.name = text_of(identity.name);
     if (identity.capacity != 0) device.capacity = identity.capacity;
-    device.current = counters.current;
-    device.peak = counters.peak;
-    device.allocations = counters.allocations;
-    device.frees = counters.frees;
-    device.failed_allocations = counters.failures;
-    device.launches = summary ? std::optional(summary->launches_on(ordinal)) : std::nullopt;
+    if (device.capacity && shared_->signature.version > 1) {
+      device.memory_growth = shared_->details[ordinal].took_card_up_front == 0;
+    }
   }
   return devices;
 }
+
+std::string LiveProcess::summary_path() const { return text_of(shared_->summary_path); }
+
+bool LiveProcess::stopped() const {
+  return lower_case(status_field(pid(), "State")).starts_with('t');
+}
+
+format::SharedCounters& LiveProcess::requests() {
+  if (shared_->signature.version > 1) return *shared_;
+  throw Error(
+      "process {} runs under an older gpumem, which takes no requests; start it again "
+      "under this one",
+      pid());
+}
+
+void LiveProcess::reset_peak(std::optional<format::Account> device) {
+  for (format::Account account = 0; account < format::kDriverAccounts; ++account) {
+    if (account == device.value_or(account)) requests().ask_reset(account);
+  }
+}
+
+void LiveProcess::set_placement(bool on) { requests().placement = on ? 1 : 0; }
 
 }  // namespace gpumem::live

@@ -1,10 +1,13 @@
 // A running process's counters, read from shared memory (gpumem/format/shared_counters.h).
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "analyzer/report/report.h"
+#include "analyzer/live/device.h"
 #include "gpumem/format/shared_counters.h"
 
 namespace gpumem::live {
@@ -22,10 +25,21 @@ class LiveProcess {
   const format::SharedCounters& shared() const { return *shared_; }
   // Throws if the process is stopped in the middle of an update.
   format::Counters read(format::Account account) const;
+  // Nothing if it is still in the middle of one at the deadline.
+  std::optional<format::Counters> try_read(format::Account account,
+                                           std::chrono::steady_clock::time_point deadline) const;
 
   // All that the process can see, by its own ordinals.
-  std::vector<report::Device> devices() const;
+  std::vector<Device> devices() const;
+  std::string summary_path() const;
   bool unreliable() const { return shared_->unreliable != 0; }
+  // By a signal or a debugger.
+  bool stopped() const;
+
+  // Requests, which the process applies when it next runs. They throw if it takes none.
+  // Without a device: every device, and managed, pinned and imported memory.
+  void reset_peak(std::optional<format::Account> device);
+  void set_placement(bool on);
 
  private:
   struct Unmap {
@@ -35,6 +49,7 @@ class LiveProcess {
 
   explicit LiveProcess(Mapping shared) : shared_(std::move(shared)) {}
   static Mapping map(format::SharedName name, const char* path);
+  format::SharedCounters& requests();
 
   Mapping shared_;
 };

@@ -1,13 +1,20 @@
 """Live counters in shared memory, and `gpumem info`."""
 
-import json
 import os
-import shutil
 import stat
 import tempfile
 from pathlib import Path
 
 import pytest
+from live_processes import (
+    DETAILS,
+    DEVICES,
+    become_version_1,
+    execute_as_nobody,
+    info,
+    poke,
+    poke_in_use,
+)
 
 from harness import (
     GPUMEM,
@@ -22,12 +29,6 @@ from harness import (
     shared_counters,
     start,
 )
-
-NOBODY = 65534
-
-
-def info(pid, *device):
-    return json.loads(output_of(GPUMEM, "info", *device, "--pid", pid))
 
 
 @pytest.fixture
@@ -61,6 +62,21 @@ def test_info_gives_all_devices_or_one_by_any_name(waiting):
     full = "/job:localhost/replica:0/task:0/device:GPU:1"
     for name in ["GPU:1", "/gpu:1", "/device:GPU:1", full, "CUDA:1", "1", used["uuid"].upper()]:
         assert info(waiting.pid, name) == used
+
+
+def test_info_tells_a_pools_blocks_and_whether_the_card_was_taken_up_front(waiting):
+    def extras():
+        return [(device["memory_growth"], device["in_use"]) for device in info(waiting.pid)]
+
+    assert extras() == [(True, None), (True, None)]
+    poke_in_use(waiting, 1, current=40, peak=70)
+    poke(waiting, DETAILS + 24 + 16, "Q", 1)
+    assert extras() == [(True, None), (False, {"source": "custom", "current": 40, "peak": 70})]
+    poke(waiting, DEVICES + 120, "Q", 0)
+    assert info(waiting.pid, 0)["capacity"] is None
+    assert extras()[0] == (None, None)
+    become_version_1(waiting)
+    assert extras() == [(None, None), (None, None)]
 
 
 @pytest.mark.parametrize("device", ["CPU:0", "GPU:9", "gpu", "-1", "GPU-0"])
@@ -112,13 +128,7 @@ def test_a_link_to_another_processs_counters_is_not_believed(waiting):
 
 
 def test_another_users_process_is_refused(waiting):
-    if os.geteuid() != 0:
-        pytest.skip("becoming another user takes root")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        command = shutil.copy(GPUMEM, folder)
-        result = execute(command, "info", "--pid", waiting.pid, user=NOBODY, group=NOBODY)
-    assert_refused(result, 2, "another user")
+    assert_refused(execute_as_nobody("info", "--pid", waiting.pid), 2, "another user")
 
 
 def test_a_reading_is_consistent_while_eight_threads_allocate(tmp_path, capture):
