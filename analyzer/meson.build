@@ -10,6 +10,7 @@ analyzer_sources = []
 subdir('analysis')
 subdir('base')
 subdir('capture')
+subdir('doctor')
 subdir('launch')
 subdir('live')
 subdir('report')

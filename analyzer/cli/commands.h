@@ -57,6 +57,11 @@ struct MetricsOptions {
 };
 int metrics(const MetricsOptions& options);
 
+struct DoctorOptions {
+  std::optional<std::string> simulate;
+};
+int doctor(const DoctorOptions& options);
+
 int preload_path();
 
 }  // namespace gpumem::cli

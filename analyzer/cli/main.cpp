@@ -48,6 +48,7 @@ class CommandLine {
     define_control();
     define_top();
     define_metrics();
+    define_doctor();
     add("preload-path", "Print the shim's path, for LD_PRELOAD", preload_path);
   }
 
@@ -148,6 +149,13 @@ class CommandLine {
              "Serve /metrics over HTTP; on loopback unless a HOST is given");
   }
 
+  void define_doctor() {
+    CLI::App& command = add("doctor", "Test whether gpumem sees every byte on this machine",
+                            [this] { return doctor(doctor_); });
+    add_text(command, "--simulate", doctor_.simulate, "GPU",
+             "Test on this simulated GPU, even if there is a real one");
+  }
+
   // The parser never sees the program's arguments, so it cannot reinterpret any.
   void split_off_program(std::vector<std::string>& arguments) {
     const CLI::App* command = app_.get_subcommand("run");
@@ -182,6 +190,7 @@ class CommandLine {
   ControlOptions control_;
   TopOptions top_;
   MetricsOptions metrics_;
+  DoctorOptions doctor_;
 };
 
 }  // namespace

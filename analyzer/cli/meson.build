@@ -1,5 +1,6 @@
 command_sources = files(
   'control.cpp',
+  'doctor.cpp',
   'info.cpp',
   'main.cpp',
   'metrics.cpp',

@@ -9,7 +9,7 @@
 namespace gpumem::launch {
 namespace {
 
-Path find_part(const char* in_build_folder, const char* installed) {
+Path find_part(const Path& in_build_folder, const Path& installed) {
   const Path here = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const Path usual = (here / GPUMEM_LIBRARIES_FROM_COMMAND / installed).lexically_normal();
   for (const Path& candidate : {here / in_build_folder, usual}) {
@@ -23,6 +23,8 @@ Path find_part(const char* in_build_folder, const char* installed) {
 Path shim_path() { return find_part("shim/libgpumem.so", "libgpumem.so"); }
 
 Path simulator_folder() { return find_part("sim/libcuda.so.1", "sim/libcuda.so.1").parent_path(); }
+
+Path probe_path(const std::string& name) { return find_part("analyzer/doctor/" + name, name); }
 
 void check_simulated_gpu(const std::string& gpu) {
   void* library = dlopen((simulator_folder() / "libcuda.so.1").c_str(), RTLD_LAZY | RTLD_LOCAL);

@@ -10,6 +10,8 @@ namespace gpumem::launch {
 // Each throws if the part is missing.
 Path shim_path();
 Path simulator_folder();
+// One of the programs that `gpumem doctor` runs.
+Path probe_path(const std::string& name);
 
 // Throws unless the simulator has such a GPU. Only the simulator knows its profiles.
 void check_simulated_gpu(const std::string& gpu);
