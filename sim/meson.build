@@ -1,5 +1,7 @@
 subdir('profiles')
+subdir('usage')
 subdir('driver')
+subdir('nvml')
 subdir('runtime')
 
 python = import('python').find_installation()
@@ -12,7 +14,7 @@ guest_link_args = [
 ]
 
 sim_driver = shared_library(
-  'cuda', driver_sources, profile_sources,
+  'cuda', driver_sources, profile_sources, usage_sources,
   custom_target(
     input: driver_sources,
     output: 'driver_exports.cpp',
@@ -27,6 +29,17 @@ sim_driver = shared_library(
   dependencies: [cuda13, threads, dl],
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + driver_symbols],
   link_depends: driver_symbols,
+  install: true,
+  install_dir: private_libdir / 'sim',
+)
+
+shared_library(
+  'nvidia-ml', nvml_sources, profile_sources, usage_sources,
+  soversion: '1',
+  include_directories: root,
+  dependencies: cuda_tools,
+  link_args: [guest_link_args, '-Xlinker', '--version-script=' + nvml_symbols],
+  link_depends: nvml_symbols,
   install: true,
   install_dir: private_libdir / 'sim',
 )

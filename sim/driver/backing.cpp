@@ -48,7 +48,7 @@ bool Backing::reserve(size_t bytes) {
       trim(0);
       if (!device->make_room(wanted - reserved)) return false;
     }
-    device->occupied += wanted - reserved;
+    device->set_occupied(device->occupied + (wanted - reserved));
   } else if (bytes > SIZE_MAX / 2) {
     return false;
   }
@@ -60,7 +60,7 @@ bool Backing::reserve(size_t bytes) {
 void Backing::trim(size_t keep) {
   const size_t kept =
       std::min<size_t>(reserved, round_up(std::max<size_t>(used, keep), growth_step));
-  if (device) device->occupied -= reserved - kept;
+  if (device) device->set_occupied(device->occupied - (reserved - kept));
   reserved = kept;
 }
 

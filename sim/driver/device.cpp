@@ -6,12 +6,18 @@
 
 #include "sim/driver/pool.h"
 #include "sim/driver/record.h"
+#include "sim/usage/usage.h"
 
 namespace sim {
 
 Configuration::Configuration() {
   const char* spec = std::getenv("GPUMEM_SIMULATE");
   machine = parse_machine(spec ? spec : "h100", problem);
+}
+
+void Device::set_occupied(size_t bytes) {
+  occupied = bytes;
+  publish_usage(index, bytes);
 }
 
 bool Device::make_room(size_t bytes) {
@@ -43,7 +49,7 @@ bool are_peers(const Device& a, const Device& b) { return &a != &b && a.profile-
 
 Room::Room(Device& device, size_t bytes) : device_(&device), bytes_(bytes) {
   if (!device.make_room(bytes)) device.out_of_memory();
-  device.occupied += bytes;
+  device.set_occupied(device.occupied + bytes);
 }
 
 namespace api {

@@ -29,6 +29,9 @@ struct Device {
   size_t free_bytes() const { return profile->capacity - occupied; }
   int attribute(CUdevice_attribute which) const;
 
+  // The one way to change it, so that NVML knows.
+  void set_occupied(size_t bytes);
+
   // Whether `bytes` more would fit, once the pools have given back what they do not use.
   bool make_room(size_t bytes);
 
@@ -53,7 +56,7 @@ class Room {
     return *this;
   }
   ~Room() {
-    if (device_) device_->occupied -= bytes_;
+    if (device_) device_->set_occupied(device_->occupied - bytes_);
   }
 
  private:

@@ -11,6 +11,7 @@
 
 #include "sim/driver/device.h"
 #include "sim/driver/record.h"
+#include "sim/usage/usage.h"
 
 namespace sim {
 namespace {
@@ -69,6 +70,7 @@ void initialize(unsigned flags) {
   for (const int card : cards) {
     devices.push_back({static_cast<CUdevice>(devices.size()), card, machine->profile});
   }
+  begin_publishing(*machine->profile);
   mark_initialized();
 }
 

@@ -1,0 +1,1 @@
+usage_sources = files('usage.cpp')
