@@ -2,4 +2,5 @@ analyzer_sources += files(
   'analyze.cpp',
   'device_map.cpp',
   'trust.cpp',
+  'untracked.cpp',
 )

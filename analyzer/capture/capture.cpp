@@ -22,6 +22,8 @@ void read_entry(const Path& folder, const std::vector<std::string>& names, const
     capture.runs.push_back(read_run_record(folder / name));
   } else if (is(format::kSimulatorFiles)) {
     capture.simulators.push_back(read_simulator_record(folder / name));
+  } else if (is(format::kNvmlFiles)) {
+    capture.nvml.push_back(read_nvml_record(folder / name));
   } else if (is(format::kSummaryFiles) && !has(".staged")) {
     capture.processes.push_back(read_summary(folder / name));
   } else if (is(format::kStagedFiles)) {

@@ -13,6 +13,7 @@ struct Capture {
   std::vector<Path> folders;  // as given
   std::vector<RunRecord> runs;
   std::vector<SimulatorRecord> simulators;
+  std::vector<NvmlRecord> nvml;
   std::vector<Summary> processes;     // by host, rank and start
   std::vector<std::string> problems;  // files that are missing or unreadable
 };

@@ -6,6 +6,7 @@
 namespace gpumem::capture {
 
 constexpr std::string_view kRunSchema = "gpumem.run/";
+constexpr std::string_view kNvmlSchema = "gpumem.nvml/";
 
 void fields(auto& visit, RunRecord& value) {
   FIELD(command);
@@ -23,6 +24,26 @@ void fields(auto& visit, SimulatorRecord& value) {
   FIELD(unimplemented);
   FIELD(caveats);
   FIELD(private_table_callers);
+}
+
+void fields(auto& visit, NvmlSample& value) {
+  FIELD(processes);
+  FIELD(used);
+  FIELD(tracked);
+  FIELD(pool_backing);
+}
+
+void fields(auto& visit, NvmlDevice& value) {
+  FIELD(uuid);
+  FIELD(samples);
+  FIELD(highest);
+  FIELD(failure);
+}
+
+void fields(auto& visit, NvmlRecord& value) {
+  FIELD(host);
+  FIELD(failure);
+  FIELD(devices);
 }
 
 void check_manifest(const Path& folder) {
@@ -43,6 +64,23 @@ void write_run_record(const Path& folder, std::string_view origin, const RunReco
 
 SimulatorRecord read_simulator_record(const Path& path) {
   return read_document<SimulatorRecord>(path, "gpumem.simulator/", 1);
+}
+
+NvmlRecord read_nvml_record(const Path& path) try {
+  return read_document<NvmlRecord>(path, kNvmlSchema, 1);
+} catch (const NewerFormat&) {
+  throw;
+} catch (const Error&) {
+  NvmlRecord record;
+  record.damaged = true;
+  return record;
+}
+
+bool write_nvml_record(const Path& folder, std::string_view origin, const NvmlRecord& record) {
+  const Path path = folder / fmt::format("nvml-{}.json", origin);
+  const std::string part = path.string() + ".part";
+  return create_file(part.c_str(), document_text(record, kNvmlSchema, 1)) &&
+         rename(part.c_str(), path.c_str()) == 0;
 }
 
 }  // namespace gpumem::capture

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/base/io.h"
+#include "analyzer/capture/nvml_record.h"
 
 namespace gpumem::capture {
 
@@ -37,5 +38,10 @@ struct SimulatorRecord {
 };
 
 SimulatorRecord read_simulator_record(const Path& path);
+
+// Throws only for a newer version: the byte counts do not depend on this file.
+NvmlRecord read_nvml_record(const Path& path);
+// Whether it could. A writer that is killed leaves only files that the capture knows as its own.
+bool write_nvml_record(const Path& folder, std::string_view origin, const NvmlRecord& record);
 
 }  // namespace gpumem::capture

@@ -105,9 +105,12 @@ int run(const RunOptions& options) {
                     "is meaningless",
                     *record.simulate));
   }
+  const launch::Sampling sampling =
+      launch::prepare_sampling(folder, identity.origin.view(), options.simulate.has_value());
   launch::Stopper stopper(rule, folder);
-  const report::Exit exit = launch::run_child(
-      program, options.command, options.json && names_a_descriptor(*options.json), stopper);
+  const report::Exit exit =
+      launch::run_child(program, options.command, options.json && names_a_descriptor(*options.json),
+                        stopper, sampling);
   const int own_status = exit.signal ? 128 + *exit.signal : exit.code.value_or(0);
   const int status = stopper.reason() ? 0 : own_status;
 

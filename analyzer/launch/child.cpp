@@ -156,12 +156,13 @@ class Child {
 }  // namespace
 
 report::Exit run_child(const Path& program, const std::vector<std::string>& arguments,
-                       bool keep_descriptors, Stopper& stopper) {
+                       bool keep_descriptors, Stopper& stopper, const Sampling& sampling) {
   const HeldSignals signals;
   const pid_t pid = start(program, arguments, signals);
   if (!keep_descriptors) release_descriptors();
   const SignalWitness witness;
-  stopper.begin(pid, {witness.pid()});
+  const HelperProcess sampler("nvml-sampler", [&] { sample_nvml(sampling); });
+  stopper.begin(pid, {witness.pid(), sampler.pid()});
 
   for (Child child(pid);;) {
     if (const auto signal = signals.next(stopper.patience())) child.pass_on(*signal, witness);

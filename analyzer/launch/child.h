@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/base/io.h"
+#include "analyzer/launch/sampler.h"
 #include "analyzer/launch/stopper.h"
 #include "analyzer/report/report.h"
 
@@ -15,6 +16,6 @@ namespace gpumem::launch {
 // but standard error meanwhile, so that the other end of a pipe sees the program close it. Throws
 // if it cannot start.
 report::Exit run_child(const Path& program, const std::vector<std::string>& arguments,
-                       bool keep_descriptors, Stopper& stopper);
+                       bool keep_descriptors, Stopper& stopper, const Sampling& sampling);
 
 }  // namespace gpumem::launch

@@ -1,5 +1,6 @@
 analyzer_sources += files(
   'child.cpp',
+  'device_sampler.cpp',
   'environment.cpp',
   'family.cpp',
   'helper_process.cpp',
@@ -7,8 +8,18 @@ analyzer_sources += files(
   'output_files.cpp',
   'output_folder.cpp',
   'program.cpp',
+  'sampler.cpp',
   'settings.cpp',
   'signal_witness.cpp',
   'step_watch.cpp',
   'stopper.cpp',
+)
+
+# Apart, so that nothing else of the analyzer sees NVIDIA's headers.
+analyzer_dependencies += declare_dependency(
+  link_with: static_library(
+    'nvml_client', 'nvml_client.cpp',
+    include_directories: root,
+    dependencies: [analyzer_dependencies, cuda_tools],
+  ),
 )

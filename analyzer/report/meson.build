@@ -2,4 +2,5 @@ analyzer_sources += files(
   'json.cpp',
   'table.cpp',
   'text.cpp',
+  'untracked_text.cpp',
 )

@@ -25,3 +25,13 @@ foreach name : ['capture', 'ledger', 'text']
     timeout: 900,
   )
 endforeach
+
+test(
+  'untracked',
+  executable(
+    'untracked_test', 'untracked_test.cpp',
+    dependencies: [analyzer, catch2],
+    override_options: ['optimization=0'],
+  ),
+  suite: 'unit',
+)
