@@ -1,5 +1,6 @@
 analyzer_dependencies = [
   dependency('fmt', include_type: 'system'),
+  dependency('libdw', include_type: 'system'),
   dependency('libevent', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
   dl,
@@ -14,6 +15,7 @@ subdir('doctor')
 subdir('launch')
 subdir('live')
 subdir('report')
+subdir('symbols')
 subdir('cli')
 
 analyzer_library = static_library(

@@ -1,18 +1,28 @@
 # What the unit tests can run without a driver.
 shim_core_sources = files(
   'ledger/array_size.cpp',
+  'ledger/declarations.cpp',
   'ledger/ledger.cpp',
+  'ledger/limit.cpp',
   'record/destination.cpp',
   'record/log_writer.cpp',
   'record/mapping.cpp',
+  'record/placement_printer.cpp',
   'record/publisher.cpp',
   'record/recorder.cpp',
   'record/summary_writer.cpp',
+  'scopes/scope_name.cpp',
+  'scopes/scopes.cpp',
 )
 
 shim_sources = files(
+  'api/api.cpp',
+  'api/nvtx.cpp',
+  'api/scope_calls.cpp',
   'hooks/array.cpp',
+  'hooks/capacity.cpp',
   'hooks/context.cpp',
+  'hooks/copy.cpp',
   'hooks/graph.cpp',
   'hooks/graph_steps.cpp',
   'hooks/hook.cpp',
@@ -22,6 +32,7 @@ shim_sources = files(
   'hooks/memory.cpp',
   'hooks/module.cpp',
   'hooks/pool.cpp',
+  'hooks/pool_reserve.cpp',
   'hooks/stream.cpp',
   'hooks/virtual_memory.cpp',
   'hooks/whereabouts.cpp',
@@ -32,13 +43,17 @@ shim_sources = files(
   'loader/name_clash.cpp',
   'loader/resolver.cpp',
   'loader/wrappers.cpp',
+  'process/caller.cpp',
   'process/lifecycle.cpp',
   'process/process.cpp',
   'process/settings.cpp',
   'process/thread_state.cpp',
+  'stacks/modules.cpp',
+  'stacks/stack_table.cpp',
+  'stacks/unwinder.cpp',
 )
 
-# The shim is linked as C with no undefined symbol, so a use of the C++ runtime does not build.
+# The shim is linked as C with no undefined symbol, so a use of the C++ library does not build.
 shim_arguments = [
   '-fno-exceptions',
   '-fno-rtti',
@@ -59,7 +74,7 @@ shim_core = static_library(
 shim = shared_library(
   'gpumem', shim_core_sources, shim_sources,
   include_directories: [root, include],
-  dependencies: [cuda13, dl, threads],
+  dependencies: [cuda13, cuda_tools, dl, threads],
   cpp_args: shim_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   link_language: 'c',
@@ -71,8 +86,21 @@ shim = shared_library(
     # Lazy binding would save all vector registers on a thread stack that may be tiny.
     '-Wl,-z,now',
     '-Wl,-z,nodelete',
+    # For its demangler, which is plain C.
+    '-l:libsupc++.a',
   ],
   link_depends: 'exports.map',
   install: true,
   install_dir: private_libdir,
+)
+
+# The API is a header, which finds the shim at run time.
+install_headers('../include/gpumem/gpumem.h', subdir: 'gpumem')
+import('pkgconfig').generate(
+  name: 'gpumem',
+  description: 'Ask the gpumem profiler about GPU memory, and give it scopes',
+  libraries: '-ldl',
+  variables: {'headers': '${includedir}'},
+  uninstalled_variables: {'headers': meson.project_source_root() / 'include'},
+  extra_cflags: '-I${headers}',
 )

@@ -137,6 +137,11 @@ def parse_report(text):
     # A GPU machine need not have jsonschema.
     if not HARDWARE:
         validator().validate(report)
+    devices = report["devices"] + [d for process in report["processes"] for d in process["devices"]]
+    for level in devices + [device["in_use"] for device in devices if device.get("in_use")]:
+        if "at_peak" in level:
+            held = sizes(level["at_peak"])
+            assert (sum(held), held) == (level["peak"], sorted(held, reverse=True))
     return report
 
 
@@ -153,7 +158,33 @@ def by_device(report, name):
 
 
 def kinds(report):
-    return [finding["kind"] for finding in report["findings"]]
+    """Without `no_nvml`, which a run over a fake driver gets only if it lasts long enough."""
+    return [finding["kind"] for finding in report["findings"] if finding["kind"] != "no_nvml"]
+
+
+def findings(report, kind):
+    return [finding for finding in report["findings"] if finding["kind"] == kind]
+
+
+def sizes(sites):
+    return [site["bytes"] for site in sites]
+
+
+def functions(holder):
+    """The names in its stack, without their parameters."""
+    names = [frame["function"].replace("(anonymous namespace)::", "") for frame in holder["stack"]]
+    return [name.partition("(")[0] for name in names]
+
+
+def line_of(source, mark):
+    """The line of a test program that ends with the comment `at: MARK`."""
+    lines = (SOURCES / source).read_text().splitlines()
+    [number] = [n for n, line in enumerate(lines, 1) if line.endswith(f"// at: {mark}")]
+    return number
+
+
+def text_of(*runs):
+    return output_of(GPUMEM, "report", *runs)
 
 
 @dataclass
@@ -195,7 +226,8 @@ def assert_matches_books(run):
         ours.update({device["uuid"]: figures(device) for device in process["devices"]})
         assert ours == theirs
     if len(processes) == 1:
-        assert run.report["devices"] == processes[0]["devices"]
+        for whole, own in zip(run.report["devices"], processes[0]["devices"]):
+            assert whole == {**own, "libraries": whole["libraries"]}
         for account in ("managed", "pinned", "imported"):
             assert run.report[account] == books[processes[0]["pid"]][account], account
 

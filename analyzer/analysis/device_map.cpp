@@ -117,6 +117,10 @@ DeviceMap::DeviceMap(const std::vector<Summary>& processes) : indexes_(processes
          ++account) {
       indexes[account] = index(account);
     }
+    for (format::Account device = 0; device < format::kMaxDevices; ++device) {
+      if (indexes[device] != kUnused)
+        indexes[format::in_use_of(device)] = in_use_index(indexes[device]);
+    }
   }
 }
 

@@ -19,7 +19,8 @@ struct RunDevice {
   std::string name() const { return "GPU:" + std::to_string(ordinal); }
 };
 
-// A run's accounts: its devices, by host and ordinal, then managed, pinned and imported memory.
+// A run's accounts: its devices, by host and ordinal, then managed, pinned and imported memory,
+// then what is in use on each device.
 class DeviceMap {
  public:
   static constexpr size_t kUnused = SIZE_MAX;
@@ -27,13 +28,14 @@ class DeviceMap {
   explicit DeviceMap(const std::vector<capture::Summary>& processes);
 
   const std::vector<RunDevice>& devices() const { return devices_; }
-  size_t size() const { return devices_.size() + format::kAccounts - format::kMaxDevices; }
+  size_t size() const { return in_use_index(devices_.size()); }
 
   size_t index(size_t process, format::Account account) const { return indexes_[process][account]; }
   // For managed, pinned and imported memory.
   size_t index(format::Account account) const {
     return devices_.size() + account - format::kMaxDevices;
   }
+  size_t in_use_index(size_t device) const { return index(format::kDriverAccounts) + device; }
 
  private:
   std::vector<RunDevice> devices_;

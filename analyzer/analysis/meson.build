@@ -1,6 +1,15 @@
 analyzer_sources += files(
   'analyze.cpp',
+  'attribution.cpp',
+  'detail.cpp',
   'device_map.cpp',
+  'failures.cpp',
+  'findings.cpp',
+  'growth.cpp',
+  'holders.cpp',
+  'placement_log.cpp',
+  'run.cpp',
+  'site_table.cpp',
   'trust.cpp',
   'untracked.cpp',
 )

@@ -23,6 +23,7 @@ class Peaks {
         peaks_(map.size()) {}
 
   void on_event(size_t process, const format::Event& event) {
+    if (!event.has_site()) return;
     const format::Account account = capture_.processes[process].sites[index_of(event.site)].account;
     const uint64_t level = levels_[process][account].high + change_of(event).bytes;
     set(process, account, {level, level});

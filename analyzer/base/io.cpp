@@ -48,23 +48,39 @@ std::vector<std::string> names_in(const Path& folder) {
 }
 
 void write_output(const Path& path, std::string_view text) {
+  write_output(path, [&](const Writer& write) { write(text); });
+}
+
+void write_output(const Path& path, const std::function<void(const Writer&)>& produce) {
   if (path == "-") {
-    if (!write_all(STDOUT_FILENO, text)) throw cannot("write to", "standard output");
-    return;
+    return produce([](std::string_view text) {
+      if (!write_all(STDOUT_FILENO, text)) throw cannot("write to", "standard output");
+    });
   }
-  if (!is_replaceable(path)) {
-    const File file(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC);
-    if (!file || !write_all(file.descriptor(), text)) throw cannot("write", path);
-    return;
-  }
+  const bool replace = is_replaceable(path);
   const Path part =
       path.parent_path() / fmt::format(".gpumem-{}.part", format::random_nonce().view());
   struct stat old{};
   const mode_t mode = stat(path.c_str(), &old) == 0 ? old.st_mode & 0777 : 0666;
-  if (!create_file(part.c_str(), text, mode) || rename(part.c_str(), path.c_str()) != 0) {
-    const int error = errno;
+  std::optional<File> file;
+  uint64_t size = 0;
+  const Writer write = [&](std::string_view text) {
+    // Not before there is something to write: opening a link empties its file.
+    if (!file)
+      file.emplace((replace ? part : path).c_str(),
+                   O_WRONLY | O_CREAT | (replace ? O_EXCL : O_TRUNC), mode);
+    size += text.size();
+    if (!*file || (replace && !within_file_size_limit(size)) ||
+        !write_all(file->descriptor(), text))
+      throw cannot("write", path);
+  };
+  try {
+    produce(write);
+    write("");
+    if (replace && rename(part.c_str(), path.c_str()) != 0) throw cannot("write", path);
+  } catch (...) {
     unlink(part.c_str());
-    throw cannot("write", path, error);
+    throw;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,10 @@ std::vector<std::string> names_in(const Path& folder);
 
 // "-" is standard output. A regular file is replaced in one step, so a failure loses nothing.
 void write_output(const Path& path, std::string_view text);
+
+// Likewise, for output that `produce` gives piece by piece.
+using Writer = std::function<void(std::string_view)>;
+void write_output(const Path& path, const std::function<void(const Writer&)>& produce);
 
 // Throws what write_output() would, as far as can be told without writing.
 void check_writable(const Path& path);

@@ -27,8 +27,15 @@ Json read_json(const Path& path, std::string_view kind, int newest);
 #define FIELD(name) visit(#name, value.name)
 // Left out, not null, when it has no value; so it may be absent when it is read.
 #define OMISSIBLE_FIELD(name) visit(#name, value.name, true)
+// An optional struct whose fields lie among this one's. A file from before they existed lacks
+// them all, which shows by its lacking `key`.
+#define FIELD_GROUP(name, key) visit(#key, value.name, json_detail::Group{})
 
 namespace json_detail {
+
+struct Group {};
+template <class... Marks>
+inline constexpr bool is_group = (std::is_same_v<Marks, Group> || ...);
 
 template <class T, template <class...> class Template>
 inline constexpr bool is_a = false;
@@ -72,7 +79,12 @@ Json encode_json(const T& value) {
     Json object = Json::object();
     const auto visit = [&](const char* name, const auto& field, auto... omissible) {
       Json json = encode_json(field);
-      if (sizeof...(omissible) == 0 || !json.is_null()) object[name] = std::move(json);
+      if (sizeof...(omissible) > 0 && json.is_null()) return;
+      if constexpr (json_detail::is_group<decltype(omissible)...>) {
+        for (auto& [key, item] : json.items()) object[key] = std::move(item);
+      } else {
+        object[name] = std::move(json);
+      }
     };
     fields(visit, const_cast<T&>(value));  // only read
     return object;
@@ -96,6 +108,8 @@ void decode_json(const Json& json, T& value, const std::string& place) {
   } else {
     const auto visit = [&](const char* name, auto& field, auto... omissible) {
       const auto found = json.find(name);
+      if (found != json.end() && json_detail::is_group<decltype(omissible)...>)
+        return decode_json(json, field, place);
       if (found != json.end()) return decode_json(*found, field, fmt::format("{}.{}", place, name));
       if (sizeof...(omissible) == 0) throw Error("{}.{} is missing", place, name);
     };

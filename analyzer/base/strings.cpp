@@ -9,49 +9,14 @@
 #include <cctype>
 #include <memory>
 
+#include "gpumem/base/device_name.h"
+#include "gpumem/base/printable.h"
+
 namespace gpumem {
-namespace {
-
-struct Character {
-  uint32_t code;
-  size_t length;  // 0 if the text does not begin with valid UTF-8
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const size_t length = std::countl_one(lead);
-  if (length == 0) return {lead, 1};
-  if (length == 1 || length > 4 || length > text.size()) return {};
-  uint32_t code = lead & (0x7f >> length);
-  for (size_t index = 1; index < length; ++index) {
-    if ((text[index] & 0xc0) != 0x80) return {};
-    code = code << 6 | (text[index] & 0x3f);
-  }
-  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = code >= kSmallest[length] && code <= 0x10ffff && (code & ~0x7ffU) != 0xd800;
-  return valid ? Character{code, length} : Character{};
-}
-
-bool is_control(uint32_t code) {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069);
-}
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   std::string out;
-  while (!text.empty()) {
-    const auto [code, length] = first_character(text);
-    if (length == 0 || (length == 1 && is_control(code))) {
-      out += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
-    } else if (is_control(code)) {
-      out += fmt::format("\\u{:04x}", code);
-    } else {
-      out += text.substr(0, length);
-    }
-    text.remove_prefix(std::max(length, size_t{1}));
-  }
+  put_printable(text, [&](std::string_view piece) { out += piece; });
   return out;
 }
 
@@ -64,6 +29,13 @@ std::string human_size(uint64_t bytes) {
   // Only an exact figure goes without decimals.
   const int decimals = bytes % unit == 0 ? 0 : value < 10 ? 2 : 1;
   return fmt::format("{:.{}f} {}", value, decimals, kUnits[power - 1]);
+}
+
+std::string percent(uint64_t part, uint64_t whole) {
+  const double share = 100 * static_cast<double>(part) / static_cast<double>(whole);
+  // Only none is 0%, and only all is 100%.
+  if (part > 0 && share < 1) return "<1%";
+  return part < whole && share > 99 ? ">99%" : fmt::format("{:.0f}%", share);
 }
 
 std::string grouped(uint64_t number) {
@@ -102,13 +74,10 @@ std::string demangled(const std::string& name) {
   return text != nullptr ? text.get() : name;
 }
 
-std::string uuid_text(std::span<const uint8_t, 16> uuid) {
-  std::string text = "GPU";
-  for (size_t index = 0; index < uuid.size(); ++index) {
-    const bool dash = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
-    text += fmt::format("{}{:02x}", dash ? "-" : "", uuid[index]);
-  }
-  return text;
+std::string uuid_text(std::span<const uint8_t, 16> uuid) { return uuid_chars(uuid).data(); }
+
+std::string hex(std::span<const uint8_t> bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 std::string lower_case(std::string_view text) {

@@ -13,13 +13,18 @@ constexpr int kMostMissingSegments = 4096;
 
 }  // namespace
 
-ProcessLog::ProcessLog(const Summary& summary)
-    : summary_(&summary), next_segment_(summary.first_segment) {
+ProcessLog::ProcessLog(const Summary& summary, From from)
+    : summary_(&summary),
+      next_segment_(
+          std::max(summary.first_segment, from == From::start ? 0 : summary.last_segment)) {
   if (auto totals = summary.decode_totals(summary.checkpoint)) totals_ = std::move(*totals);
   opening_waits_ = load_next_segment();
   const uint64_t before_log = opening_waits_ ? opening_.events() : totals_.events();
   if (summary.first_segment > 1) dropped_events_ = before_log;
-  if (before_log > 0) list_coarse_levels(opening_waits_ ? opening_.time() : UINT64_MAX);
+  // Scopes may come before the log begins, and change no level.
+  const format::Totals& before = opening_waits_ ? opening_ : totals_;
+  if (before.sum(&format::Counters::allocations) > 0)
+    list_coarse_levels(opening_waits_ ? opening_.time() : UINT64_MAX);
   advance();
 }
 
@@ -50,6 +55,7 @@ void ProcessLog::advance_between_segments() {
         !summary_->running) {
       note_problem("its event log ends early");
     }
+    if (!totals_.cut_open_scopes()) throw std::bad_alloc();
     step_ = Step::end;
     time_ = std::max(totals_.time(), summary_->end_time.value_or(0));
   }

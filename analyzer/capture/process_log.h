@@ -21,8 +21,11 @@ class ProcessLog {
  public:
   enum class Step : uint8_t { coarse, opening, event, end };
 
+  // The last segment is enough for the totals, since the checkpoint has all before it.
+  enum class From : uint8_t { start, last_segment };
+
   // Stands on the first step.
-  explicit ProcessLog(const Summary& summary);
+  explicit ProcessLog(const Summary& summary, From from = From::start);
 
   Step step() const { return step_; }
   uint64_t time() const { return time_; }
@@ -43,7 +46,7 @@ class ProcessLog {
 
  private:
   bool read_event() {
-    if (!cursor_.decode(events_, event_) || !totals_.has(event_.site)) return stop_at_bad_event();
+    if (!cursor_.decode(events_, event_) || !totals_.can_apply(event_)) return stop_at_bad_event();
     // The checkpoint has the earlier ones already.
     if (sequence_++ == totals_.events() && !totals_.apply(event_)) throw std::bad_alloc();
     step_ = Step::event;

@@ -3,7 +3,7 @@
 //   on_coarse(process, CoarseLevel)   on_opening(process, Totals)
 //   on_event(process, Event)          on_end(process)
 //
-// `process` is an index into the capture's processes. One that is still running has no end.
+// `process` is an index into the capture's processes.
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ namespace gpumem::capture {
 
 class Replay {
  public:
-  explicit Replay(const Capture& capture) : capture_(capture) {
+  explicit Replay(const Capture& capture) : left_open_(capture.processes.size()) {
     // One offset a host, so that its processes keep their exact order.
     std::map<std::string, uint64_t> host_offsets;
     logs_.reserve(capture.processes.size());
@@ -27,6 +27,9 @@ class Replay {
       logs_.emplace_back(process);
     }
   }
+
+  // Gives the process no end, so that its bytes stay to the end of the run.
+  void leave_open(size_t process) { left_open_[process] = true; }
 
   template <class... Analyses>
   void run(Analyses&... analyses) {
@@ -48,7 +51,8 @@ class Replay {
   const ProcessLog& log(size_t process) const { return logs_[process]; }
 
   // Of the process's next step, in Unix nanoseconds; after run(), of its end.
-  uint64_t time(size_t process) const { return logs_[process].time() + offsets_[process]; }
+  uint64_t time(size_t process) const { return unix_time(process, logs_[process].time()); }
+  uint64_t unix_time(size_t process, uint64_t time) const { return time + offsets_[process]; }
 
  private:
   template <class... Analyses>
@@ -59,14 +63,14 @@ class Replay {
       case ProcessLog::Step::opening: (analyses.on_opening(process, log.opening()), ...); break;
       case ProcessLog::Step::coarse: (analyses.on_coarse(process, log.coarse()), ...); break;
       case ProcessLog::Step::end:
-        if (!capture_.processes[process].running) (analyses.on_end(process), ...);
+        if (!left_open_[process]) (analyses.on_end(process), ...);
         return true;
     }
     log.advance();
     return false;
   }
 
-  const Capture& capture_;
+  std::vector<bool> left_open_;
   std::vector<ProcessLog> logs_;
   std::vector<uint64_t> offsets_;
 };

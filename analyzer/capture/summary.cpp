@@ -45,6 +45,44 @@ void read_device(Decoder& in, Summary& summary) {
   if (const auto name = in.text(); !name.empty()) device.name = name;
   if (const Bytes uuid = in.block(); uuid.size() == 16) device.uuid = uuid_text(uuid.first<16>());
   if (const uint64_t capacity = in.number(); capacity != 0) device.capacity = capacity;
+  if (const uint64_t own = in.remaining() > 0 ? in.number() : 0) device.unlimited_capacity = own;
+}
+
+// None, or one of `records`.
+template <class Id>
+Id read_id(Decoder& in, const auto& records) {
+  return Id{in.below(records.size() + 1)};
+}
+
+template <class Record>
+void add(std::vector<Record>& records, const Decoder& in, Record record) {
+  if (in.ok()) records.push_back(std::move(record));
+}
+
+void read_site(Decoder& in, Summary& summary) {
+  SiteRecord site{in.below(format::kAccounts), static_cast<format::Kind>(in.below(256))};
+  if (in.remaining() > 0) {
+    site.stack = read_id<format::StackId>(in, summary.stacks);
+    site.scope = read_id<format::ScopeId>(in, summary.scopes);
+    site.role = static_cast<format::Role>(in.below(256));
+  }
+  const format::Account device = format::device_of(site.account);
+  if (format::is_device(device) && !summary.devices.contains(device)) in.fail();
+  add(summary.sites, in, site);
+}
+
+void read_stack(Decoder& in, Summary& summary) {
+  std::vector<FrameRecord> frames;
+  while (in.remaining() > 0)
+    frames.push_back({read_id<uint32_t>(in, summary.modules), in.number()});
+  add(summary.stacks, in, std::move(frames));
+}
+
+void read_context(Decoder& in, Summary& summary) {
+  const ContextRecord context{in.below(format::kMaxDevices),
+                              read_id<format::StackId>(in, summary.stacks)};
+  if (!summary.devices.contains(context.device)) in.fail();
+  add(summary.contexts, in, context);
 }
 
 // False if the record makes no sense. Whatever it names must have come before it.
@@ -52,12 +90,19 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
   switch (type) {
     case RecordType::process: read_process(in, summary); break;
     case RecordType::device: read_device(in, summary); break;
-    case RecordType::site: {
-      const SiteRecord site{in.below(format::kAccounts), static_cast<format::Kind>(in.below(256))};
-      if (format::is_device(site.account) && !summary.devices.contains(site.account)) return false;
-      summary.sites.push_back(site);
+    case RecordType::site: read_site(in, summary); break;
+    case RecordType::stack: read_stack(in, summary); break;
+    case RecordType::context: read_context(in, summary); break;
+    case RecordType::module:
+      add(summary.modules, in,
+          {std::string(in.text()), std::string(in.text()), hex(in.block()), in.number(),
+           in.number()});
       break;
-    }
+    case RecordType::scope:
+      add(summary.scopes, in,
+          {read_id<format::ScopeId>(in, summary.scopes), std::string(in.text()),
+           static_cast<format::StepRank>(in.below(256))});
+      break;
     case RecordType::kernel: summary.kernels.emplace_back(in.text()); break;
     case RecordType::launches: {
       const uint32_t kernel = in.below(summary.kernels.size());
@@ -107,14 +152,10 @@ bool read_checkpoint(Bytes file, uint64_t offset, Summary& summary) {
 }
 
 void explain_losses(uint64_t lost, Summary& summary) {
-  if ((lost & (format::kLostEvents | format::kLostRecords)) != 0) {
-    summary.problems.emplace_back("part of its capture could not be written");
-  }
-  if ((lost & format::kLostMemory) != 0) {
-    summary.problems.emplace_back("the host had no memory left for gpumem's records");
-  }
-  if ((lost & format::kLostReentrant) != 0) {
-    summary.problems.emplace_back("a signal handler called CUDA while a call was being recorded");
+  if ((lost & format::kLostRecords) != 0) lost |= format::kLostEvents;
+  for (const format::Loss loss :
+       {format::kLostEvents, format::kLostMemory, format::kLostReentrant}) {
+    if ((lost & loss) != 0) summary.problems.emplace_back(explain(loss));
   }
 }
 
@@ -128,6 +169,7 @@ bool parse(const Path& path, Bytes file, Summary& summary) {
   const auto header = read_at<format::SummaryHeader>(file, 0);
   if (!ours || !header) throw Error("{} is damaged: it does not begin as a summary", path.string());
 
+  summary.knows_holders = signature->version > 1;
   bool whole = true;
   const auto load = [&](const format::GuardedWord& word, uint64_t otherwise) {
     whole &= word.load().has_value();
@@ -161,6 +203,9 @@ std::optional<format::Totals> Summary::decode_totals(Bytes bytes) const {
   totals.start(start_time);
   for (const SiteRecord& site : sites) {
     if (totals.add_site(site.account) == format::SiteId::none) throw std::bad_alloc();
+  }
+  for (size_t index = 0; index < scopes.size(); ++index) {
+    if (!totals.add_scope()) throw std::bad_alloc();
   }
   if (!bytes.empty() && !totals.decode(bytes)) return std::nullopt;
   return totals;

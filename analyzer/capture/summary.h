@@ -16,11 +16,40 @@ struct DeviceRecord {
   std::optional<std::string> name;
   std::optional<std::string> uuid;
   std::optional<uint64_t> capacity;
+  std::optional<uint64_t> unlimited_capacity;  // only under a limit
 };
 
 struct SiteRecord {
   format::Account account;
   format::Kind kind;
+  format::StackId stack = format::StackId::none;
+  format::ScopeId scope = format::ScopeId::none;
+  format::Role role = format::Role::plain;
+};
+
+struct ModuleRecord {
+  std::string name;
+  std::string path;
+  std::string build_id;  // in hex
+  // These tell the file if it has no build id.
+  uint64_t size = 0;
+  uint64_t changed = 0;
+};
+
+struct FrameRecord {
+  uint32_t module;  // from 1; 0 for code that was made at run time
+  uint64_t offset;  // of the return address
+};
+
+struct ScopeRecord {
+  format::ScopeId parent;
+  std::string name;
+  format::StepRank rank;
+};
+
+struct ContextRecord {
+  format::Account device;
+  format::StackId stack;
 };
 
 struct LaunchRecord {
@@ -32,6 +61,7 @@ struct LaunchRecord {
 struct Summary {
   std::string stem;  // the path of the process's files, up to the extension
   bool running = false;
+  bool knows_holders = true;  // not so in version 1
 
   uint64_t pid = 0;
   uint64_t start_time = 0;  // on the host's monotonic clock, as all times in a capture
@@ -49,6 +79,10 @@ struct Summary {
   uint64_t last_segment = 0;
 
   std::map<format::Account, DeviceRecord> devices;  // those that it used
+  std::vector<ModuleRecord> modules;
+  std::vector<std::vector<FrameRecord>> stacks;
+  std::vector<ScopeRecord> scopes;
+  std::vector<ContextRecord> contexts;
   std::vector<SiteRecord> sites;
   std::vector<std::string> kernels;
   std::vector<LaunchRecord> launches;
@@ -60,7 +94,7 @@ struct Summary {
 
   uint64_t launches_on(format::Account device) const;
 
-  // Totals with this process's sites. Nothing if the bytes do not fit them.
+  // Totals with this process's sites and scopes. Nothing if the bytes do not fit them.
   std::optional<format::Totals> decode_totals(format::Bytes bytes) const;
 };
 

@@ -25,16 +25,13 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
 }
 
 // The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
-// flag's value as a truth value, and the shim would read a file named "0" or "true" as one.
+// flag's value as a truth value.
 std::optional<std::string> placement_value(const std::string& argument) {
   if (argument == "--log-placement") return "1";
   if (!argument.starts_with("--log-placement=")) return std::nullopt;
   const std::string file = argument.substr(argument.find('=') + 1);
   if (file.empty()) throw CLI::ValidationError("--log-placement", "the file's name is empty");
-  if (file == "1" || file == "-") return "1";
-  const bool reads_as_file =
-      format::placement_target(file.c_str()) == format::PlacementTarget::file;
-  return reads_as_file ? file : "./" + file;
+  return file;
 }
 
 class CommandLine {

@@ -1,6 +1,6 @@
 #include "analyzer/report/json.h"
 
-#include "analyzer/base/json.h"
+#include "analyzer/report/site_json.h"
 #include "gpumem/base/files.h"
 
 namespace gpumem::report {
@@ -31,6 +31,36 @@ void fields(auto& visit, Level& value) {
   OMISSIBLE_FIELD(peak_bounds);
 }
 
+void fields(auto& visit, InUse& value) {
+  FIELD(source);
+  FIELD(current);
+  FIELD(peak);
+  OMISSIBLE_FIELD(peak_bounds);
+  FIELD(at_peak);
+  FIELD(at_exit);
+}
+
+void fields(auto& visit, Library& value) {
+  FIELD(library);
+  FIELD(at_peak);
+  FIELD(peak);
+  FIELD(leaked);
+  FIELD(largest);
+}
+
+void fields(auto& visit, DeviceDetail& value) {
+  OMISSIBLE_FIELD(unlimited_capacity);
+  FIELD(memory_growth);
+  FIELD(memory_growth_evidence);
+  FIELD(at_peak);
+  FIELD(leaks);
+  OMISSIBLE_FIELD(at_end);
+  FIELD(growth_per_step);
+  FIELD(growing);
+  FIELD(in_use);
+  OMISSIBLE_FIELD(libraries);
+}
+
 void fields(auto& visit, Device& value) {
   FIELD(device);
   OMISSIBLE_FIELD(host);
@@ -44,6 +74,7 @@ void fields(auto& visit, Device& value) {
   FIELD(frees);
   FIELD(failed_allocations);
   FIELD(launches);
+  FIELD_GROUP(detail, at_peak);
 }
 
 void fields(auto& visit, Process& value) {
@@ -61,9 +92,70 @@ void fields(auto& visit, Kernel& value) {
   FIELD(launches);
 }
 
+void fields(auto& visit, ScopeLevel& value) {
+  FIELD(peak);
+  FIELD(net);
+}
+
+void fields(auto& visit, Scope& value) {
+  FIELD(name);
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  FIELD(calls);
+  FIELD(peak);
+  FIELD(net);
+  FIELD(in_use);
+}
+
+void fields(auto& visit, Steps& value) {
+  FIELD(scope);
+  FIELD(count);
+}
+
+void fields(auto& visit, OtherMemory& value) {
+  FIELD(memory);
+  FIELD(at_peak);
+  FIELD(leaks);
+}
+
+void fields(auto& visit, OutOfMemory& value) {
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  FIELD(pid);
+  FIELD(rank);
+  FIELD(requested);
+  FIELD(recovered);
+  FIELD(library);
+  FIELD(scope);
+  FIELD(stack);
+  FIELD(holders);
+  OMISSIBLE_FIELD(in_use_holders);
+}
+
+void fields(auto& visit, RunDetail& value) {
+  FIELD(stopped);
+  FIELD(steps);
+  FIELD(scopes);
+  FIELD(other_memory);
+  FIELD(out_of_memory);
+}
+
+void fields(auto& visit, Untracked& value) {
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  FIELD(used);
+  FIELD(tracked);
+  FIELD(pool_backing);
+  FIELD(remainder);
+  FIELD(processes);
+  FIELD(samples);
+  FIELD(why_unknown);
+}
+
 void fields(auto& visit, Finding& value) {
   FIELD(kind);
   FIELD(message);
+  OMISSIBLE_FIELD(stack);
 }
 
 void fields(auto& visit, Report& value) {
@@ -79,12 +171,12 @@ void fields(auto& visit, Report& value) {
   FIELD(imported);
   FIELD(processes);
   FIELD(kernels);
+  FIELD_GROUP(detail, out_of_memory);
+  OMISSIBLE_FIELD(nvidia_smi);
   FIELD(findings);
 }
 
 std::string to_json(const Report& report) { return document_text(report, kSchema, kVersion); }
-std::string to_json(const Device& device) { return json_text(encode_json(device)); }
-std::string to_json(const std::vector<Device>& devices) { return json_text(encode_json(devices)); }
 
 Report read_report(const Path& path) { return read_document<Report>(path, kSchema, kVersion); }
 

@@ -14,8 +14,4 @@ Report read_report(const Path& path);
 // Whether the file begins as to_json() writes it.
 bool is_report_file(const Path& path);
 
-// For `gpumem info`.
-std::string to_json(const Device& device);
-std::string to_json(const std::vector<Device>& devices);
-
 }  // namespace gpumem::report

@@ -7,6 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/report/site.h"
+#include "analyzer/report/untracked.h"
+
 namespace gpumem::report {
 
 struct Exit {
@@ -33,6 +36,34 @@ struct Level {
   std::optional<std::vector<uint64_t>> peak_bounds;  // low, high
 };
 
+struct InUse : Level {
+  std::string source;
+  Sites at_peak;
+  Sites at_exit;
+};
+
+struct Library {
+  std::optional<std::string> library;
+  uint64_t at_peak = 0;
+  std::optional<uint64_t> peak;  // its own
+  std::optional<uint64_t> leaked;
+  std::optional<Site> largest;
+};
+
+// This and RunDetail are absent for a run from before sites were recorded.
+struct DeviceDetail {
+  std::optional<uint64_t> unlimited_capacity;  // only under a limit
+  std::optional<bool> memory_growth;
+  std::optional<std::string> memory_growth_evidence;
+  Sites at_peak;
+  std::optional<Sites> leaks;
+  std::optional<Sites> at_end;  // only where leaks are not known
+  std::optional<int64_t> growth_per_step;
+  std::optional<Sites> growing;
+  std::optional<InUse> in_use;
+  std::optional<std::vector<Library>> libraries;  // not for a single process
+};
+
 struct Device : Level {
   std::string device;
   std::optional<std::string> host;  // only with several hosts
@@ -43,6 +74,7 @@ struct Device : Level {
   uint64_t frees = 0;
   uint64_t failed_allocations = 0;
   std::optional<uint64_t> launches = 0;
+  std::optional<DeviceDetail> detail;
 };
 
 struct Process {
@@ -60,9 +92,56 @@ struct Kernel {
   uint64_t launches = 0;
 };
 
+struct ScopeLevel {
+  uint64_t peak = 0;
+  int64_t net = 0;
+};
+
+struct Scope : ScopeLevel {
+  std::string name;
+  std::string device;
+  std::optional<std::string> host;
+  uint64_t calls = 0;
+  std::optional<ScopeLevel> in_use;
+};
+
+struct Steps {
+  std::string scope;
+  uint64_t count = 0;
+};
+
+struct OtherMemory {
+  std::string memory;  // "managed" or "pinned"
+  Sites at_peak;
+  std::optional<Sites> leaks;
+};
+
+struct OutOfMemory {
+  std::string device;
+  std::optional<std::string> host;
+  uint64_t pid = 0;
+  std::optional<uint64_t> rank;
+  uint64_t requested = 0;
+  bool recovered = false;
+  std::optional<std::string> library;
+  std::optional<std::string> scope;
+  Stack stack;
+  Sites holders;
+  std::optional<Sites> in_use_holders;
+};
+
+struct RunDetail {
+  std::optional<std::string> stopped;  // "steps" or "timeout"
+  std::optional<Steps> steps;
+  std::vector<Scope> scopes;
+  std::vector<OtherMemory> other_memory;
+  std::vector<OutOfMemory> out_of_memory;
+};
+
 struct Finding {
   std::string kind;
   std::string message;
+  std::optional<Stack> stack = {};
 
   auto operator<=>(const Finding&) const = default;
 };
@@ -80,6 +159,8 @@ struct Report {
   Level imported;
   std::vector<Process> processes;
   std::vector<Kernel> kernels;
+  std::optional<RunDetail> detail;
+  std::optional<std::vector<Untracked>> nvidia_smi;  // only if `gpumem run` sampled
   std::vector<Finding> findings;
 };
 

@@ -2,19 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/failure_text.h"
+#include "analyzer/report/holder_text.h"
+#include "analyzer/report/site_text.h"
 #include "analyzer/report/table.h"
+#include "analyzer/report/untracked_text.h"
 
 namespace gpumem::report {
 namespace {
 
 constexpr size_t kKernelsShown = 10;
-
-std::string label(const std::string& device, const std::optional<std::string>& host) {
-  return host ? fmt::format("{} on {}", device, *host) : device;
-}
+constexpr size_t kFindingFramesShown = 4;
 
 std::string exact(uint64_t bytes) {
   return bytes < 1024 ? "" : fmt::format("{} bytes", grouped(bytes));
@@ -30,8 +32,9 @@ std::string share_of_card(const Device& device) {
   if (capacity == 0) return "";
   const double percent = 100 * static_cast<double>(device.peak) / static_cast<double>(capacity);
   const bool tiny = device.peak > 0 && percent < 0.1;
-  return fmt::format("{}% of {}", tiny ? "under 0.1" : fmt::format("{:.1f}", percent),
-                     human_size(capacity));
+  const bool limited = device.detail && device.detail->unlimited_capacity;
+  return fmt::format("{}% of {}{}", tiny ? "under 0.1" : fmt::format("{:.1f}", percent),
+                     human_size(capacity), limited ? ", the limit" : "");
 }
 
 std::string calls(const Device& device) {
@@ -44,7 +47,10 @@ std::string calls(const Device& device) {
   return text;
 }
 
-std::string outcome(const Exit& exit) {
+std::string outcome(const Report& report) {
+  if (report.detail && report.detail->stopped)
+    return fmt::format("was stopped by --{}", printable(*report.detail->stopped));
+  const Exit& exit = report.exit;
   if (exit.signal)
     return fmt::format("was killed by signal {} ({})", *exit.signal, strsignal(*exit.signal));
   return exit.code ? fmt::format("exited with status {}", *exit.code) : "was not seen to end";
@@ -60,8 +66,7 @@ std::vector<std::pair<const char*, const Level*>> other_memory(const Report& rep
 std::string heading(const Report& report) {
   std::string out;
   if (!report.command.empty()) {
-    out += printable(shortened(command_line(report.command), 200)) + " " + outcome(report.exit) +
-           ".\n";
+    out += printable(shortened(command_line(report.command), 200)) + " " + outcome(report) + ".\n";
   }
   if (report.simulated) {
     out += paragraph("SIMULATED: ", fmt::format("this ran on a simulated {}, not on a GPU.",
@@ -75,7 +80,7 @@ std::string device_section(const Device& device) {
   Table table("lrrl");
   table.add({"peak", peak_text(device), exact(device.peak), share_of_card(device)});
   table.add({"at the end", human_size(device.current), exact(device.current)});
-  return fmt::format("\n{}  {}\n{}  {}\n", printable(label(device.device, device.host)),
+  return fmt::format("\n{}  {}\n{}  {}\n", printable(device_label(device.device, device.host)),
                      printable(device.name.value_or("(unnamed)")), table.text(), calls(device));
 }
 
@@ -89,23 +94,47 @@ std::string other_memory_section(const Report& report) {
   return "\nOther memory, outside the devices' figures\n" + table.text();
 }
 
+std::string own_peak(const Process& process, const Device& card) {
+  const auto own = std::ranges::find(process.devices, card.device, &Device::device);
+  if (own == process.devices.end()) return "-";
+  return own->allocations + own->launches.value_or(0) == 0 ? "idle" : human_size(own->peak);
+}
+
+std::string process_table(const Report& report, const std::optional<std::string>& host) {
+  std::vector<const Device*> cards;
+  for (const Device& device : report.devices) {
+    if (device.host == host) cards.push_back(&device);
+  }
+  Table table(std::string(2 + cards.size(), 'r') + "l");
+  const auto add = [&](std::vector<std::string> cells, auto cell, const std::string& last) {
+    for (const Device* card : cards) cells.push_back(cell(*card));
+    cells.push_back(last);
+    table.add(std::move(cells));
+  };
+  const bool ranked = std::ranges::any_of(
+      report.processes, [](const Process& process) { return process.rank.has_value(); });
+  add({ranked ? "rank" : "", "pid"}, [](const Device& card) { return card.device; }, "command");
+  for (const Process& process : report.processes) {
+    if (host && process.host != host) continue;
+    add(
+        {process.rank ? std::to_string(*process.rank) : "", std::to_string(process.pid)},
+        [&](const Device& card) { return own_peak(process, card); },
+        shortened(command_line(process.command), 40));
+  }
+  add({"", "all"}, peak_text, "at one moment, so not the sum");
+  return printable(host ? "Each process's peak on " + *host : "Each process's peak") + "\n" +
+         table.text();
+}
+
 std::string process_section(const Report& report) {
   if (report.processes.size() < 2) return "";
-  Table table("lrrlrrl");
-  table.add({"host", "pid", "rank", "device", "peak", "at its end", "command"});
-  for (const Process& process : report.processes) {
-    const auto add = [&](const std::string& device, const std::string& peak,
-                         const std::string& end) {
-      table.add({process.host, std::to_string(process.pid),
-                 process.rank ? std::to_string(*process.rank) : "-", device, peak, end,
-                 shortened(command_line(process.command), 40)});
-    };
-    if (process.devices.empty()) add("-", "-", "-");
-    for (const Device& device : process.devices) {
-      add(device.device, human_size(device.peak), human_size(device.current));
-    }
+  std::string out;
+  for (size_t index = 0; index < report.devices.size(); ++index) {
+    const std::optional<std::string>& host = report.devices[index].host;
+    if (index == 0 || host != report.devices[index - 1].host)
+      out += "\n" + process_table(report, host);
   }
-  return "\nProcesses\n" + table.text();
+  return out;
 }
 
 std::string kernel_section(const Report& report) {
@@ -114,18 +143,29 @@ std::string kernel_section(const Report& report) {
   table.add({"launches", "device", "kernel"});
   const size_t shown = std::min(report.kernels.size(), kKernelsShown);
   for (const Kernel& kernel : std::span(report.kernels).first(shown)) {
-    table.add(
-        {grouped(kernel.launches), label(kernel.device, kernel.host), shortened(kernel.name, 78)});
+    table.add({grouped(kernel.launches), device_label(kernel.device, kernel.host),
+               shortened(kernel.name, 78)});
   }
   const size_t rest = report.kernels.size() - shown;
   return "\nKernels\n" + table.text() +
          (rest > 0 ? fmt::format("  and {} more, in the JSON report\n", grouped(rest)) : "");
 }
 
-std::string notes_section(const Report& report) {
+std::string finding_section(const Report& report) {
+  std::string out = report.findings.empty() ? "" : "\nFindings\n";
+  for (const Finding& finding : report.findings) {
+    out += paragraph("  - ", finding.message);
+    const Stack frames = telling_frames(finding.stack.value_or(Stack()));
+    // The message names the first.
+    for (size_t index = 1; index < std::min(frames.size(), kFindingFramesShown); ++index) {
+      out += "      from " + printable(frame_text(frames[index])) + "\n";
+    }
+  }
+  return out;
+}
+
+std::string caveat_section(const Report& report) {
   std::string out;
-  if (!report.findings.empty()) out += "\nFindings\n";
-  for (const Finding& finding : report.findings) out += paragraph("  - ", finding.message);
   if (report.simulated && !report.simulated->caveats.empty()) {
     out += "\nWhat may differ on hardware\n";
     for (const std::string& caveat : report.simulated->caveats) out += paragraph("  - ", caveat);
@@ -136,23 +176,26 @@ std::string notes_section(const Report& report) {
 }  // namespace
 
 std::string to_text(const Report& report) {
-  std::string out = heading(report);
-  for (const Device& device : report.devices) out += device_section(device);
-  return out + other_memory_section(report) + process_section(report) + kernel_section(report) +
-         notes_section(report);
+  std::string out =
+      heading(report) + failure_section(report) + finding_section(report) + process_section(report);
+  for (const Device& device : report.devices)
+    out += device_section(device) + holder_sections(report, device);
+  return out + other_memory_section(report) + other_leak_sections(report) + scope_section(report) +
+         untracked_section(report.nvidia_smi.value_or(std::vector<Untracked>())) +
+         kernel_section(report) + caveat_section(report);
 }
 
 std::vector<std::string> summary_lines(const Report& report) {
-  std::vector<std::string> lines;
-  lines.reserve(report.reasons.size());
+  std::vector<std::string> lines = failure_lines(report);
   for (const std::string& reason : report.reasons) lines.push_back("UNRELIABLE: " + reason);
   const char* mark = report.simulated ? " (simulated)" : "";
   for (const Device& device : report.devices) {
     const std::string share = share_of_card(device);
     lines.push_back(fmt::format("{}{} peak {}{}, {} at the end; {}",
-                                label(device.device, device.host), mark, peak_text(device),
+                                device_label(device.device, device.host), mark, peak_text(device),
                                 share.empty() ? "" : " (" + share + ")", human_size(device.current),
                                 calls(device)));
+    std::ranges::move(holder_lines(device), std::back_inserter(lines));
   }
   for (const auto& [name, level] : other_memory(report)) {
     lines.push_back(fmt::format("{} memory{} peak {}, {} at the end", name, mark, peak_text(*level),

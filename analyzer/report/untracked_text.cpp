@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
 #include "analyzer/report/table.h"
 
 namespace gpumem::report {
@@ -15,7 +16,7 @@ std::string size_text(std::optional<uint64_t> bytes) {
 }
 
 std::string device_text(const Untracked& device) {
-  const std::string name = device.host ? device.device + " on " + *device.host : device.device;
+  const std::string name = device_label(device.device, device.host);
   const std::string why = device.why_unknown.value_or("no reason was recorded");
   if (!device.used) return paragraph("  ", fmt::format("{} is unknown: {}.", name, why));
 

@@ -17,13 +17,15 @@ class Interner {
     bool added;
   };
 
+  std::optional<uint32_t> find(std::string_view bytes) {
+    const uint32_t* id = ids_.find(key_for(bytes));
+    return id != nullptr ? std::optional(*id) : std::nullopt;
+  }
+
   // Nothing without memory.
   std::optional<Result> intern(std::string_view bytes) {
-    // A different string under the same hash sends us on to the next key.
-    uint64_t key = hash(bytes);
-    for (; const uint32_t* id = ids_.find(key); ++key) {
-      if ((*this)[*id] == bytes) return Result{*id, false};
-    }
+    const uint64_t key = key_for(bytes);
+    if (const uint32_t* id = ids_.find(key)) return Result{*id, false};
     const auto id = static_cast<uint32_t>(ends_.size());
     const size_t start = bytes_.size();
     if (bytes_.append(bytes) && ends_.push(bytes_.size()) && ids_.set(key, id) != nullptr) {
@@ -41,6 +43,14 @@ class Interner {
   }
 
  private:
+  // A different string under the same hash sends us on to the next key.
+  uint64_t key_for(std::string_view bytes) {
+    for (uint64_t key = hash(bytes);; ++key) {
+      const uint32_t* id = ids_.find(key);
+      if (id == nullptr || (*this)[*id] == bytes) return key;
+    }
+  }
+
   static uint64_t hash(std::string_view bytes) {
     uint64_t hash = bytes.size();
     for (; bytes.size() >= 8; bytes.remove_prefix(8)) {

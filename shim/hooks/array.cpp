@@ -17,20 +17,25 @@ CUDA_ARRAY3D_DESCRIPTOR widen(const Descriptor& given) {
 
 // Only the mipmapped form has `levels`.
 CUresult create_array(auto real, auto* handle, const auto* descriptor, auto... levels) {
-  const CUresult result = real(handle, descriptor, levels...);
-  if (!is_counted(result)) return result;
-  const std::optional<uint64_t> size = array_size(widen(*descriptor), (levels * ... * 1U));
-  if (!size) {
-    with_process([&](Process& process) {
-      process.recorder.problem(
-          Text::format("an array of format 0x%x was made, whose size gpumem does not know",
-                       static_cast<unsigned>(descriptor->Format))
-              .view());
-    });
-  }
-  const Context context = current_context();
-  return count_allocation(result, Space::array, handle, size.value_or(0),
-                          {context.device, format::Kind::array}, context.id);
+  bool known = true;
+  const auto describe = [&]() -> std::optional<Request> {
+    if (descriptor == nullptr) return std::nullopt;
+    const std::optional<uint64_t> size = array_size(widen(*descriptor), (levels * ... * 1U));
+    known = size.has_value();
+    const Context context = current_context();
+    return Request{size.value_or(0), {context.device, format::Kind::array}, context.id};
+  };
+  const CUresult result = count_allocation(
+      describe, [&] { return real(handle, descriptor, levels...); },
+      enter_block(Space::array, handle));
+  if (known || !is_counted(result)) return result;
+  with_process([&](Process& process) {
+    process.recorder.problem(
+        Text::format("an array of format 0x%x was made, whose size gpumem does not know",
+                     static_cast<unsigned>(descriptor->Format))
+            .view());
+  });
+  return result;
 }
 
 CUresult destroy_array(auto real, auto handle) {

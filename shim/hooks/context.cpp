@@ -36,13 +36,27 @@ void forget_handles_of(Process& process, ContextId context) {
   ++process.generation;
 }
 
+// Calls enter(process), which notes the context and says whether it is a new one.
+void count_context(CUresult result, format::Account device, auto enter) {
+  with_caller([&](Process& process) {
+    if (enter(process)) process.recorder.context(device, process.ledger.origin().caller);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY) return;
+    process.recorder.finding(
+        "no_room_for_context",
+        "a context could not be made for lack of memory, so something else had filled the card");
+  });
+}
+
 // The device is the last argument in every version.
 CUresult create_context(auto real, CUcontext* handle, auto... rest) {
-  const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
-  return on_success(real(handle, rest...), [&](Process& process) {
-    note_context(process, *handle,
-                 {ContextId{++process.handles.last_context_id}, account_of(device)});
+  const format::Account device = account_of(std::get<sizeof...(rest) - 1>(std::tuple(rest...)));
+  const CUresult result = real(handle, rest...);
+  count_context(result, device, [&](Process& process) {
+    if (result != CUDA_SUCCESS) return false;
+    note_context(process, *handle, {ContextId{++process.handles.last_context_id}, device});
+    return true;
   });
+  return result;
 }
 
 // Takes `references` from a context that is not a primary one; at none, it ends.
@@ -90,9 +104,14 @@ CUresult count_retain(CUdevice ordinal, auto* handle, auto call) {
   if (device == kUnknownDevice) return call();
   with_process([&](Process& process) { ++process.handles.primary_references[device]; });
   const CUresult result = call();
-  with_process([&](Process& process) {
-    if (result == CUDA_SUCCESS) return note_context(process, *handle, primary_context(device));
-    --process.handles.primary_references[device];
+  count_context(result, device, [&](Process& process) {
+    if (result != CUDA_SUCCESS) {
+      --process.handles.primary_references[device];
+      return false;
+    }
+    const bool is_new = process.handles.contexts.find(key_of(*handle)) == nullptr;
+    note_context(process, *handle, primary_context(device));
+    return is_new;
   });
   return result;
 }

@@ -76,24 +76,45 @@ CUresult destroy_graph(auto real, CUgraphExec executable) {
   return real(executable);
 }
 
-CUresult launch_graph(auto real, CUgraphExec executable, CUstream stream) {
-  const CUresult result = real(executable, stream);
-  if (!is_counted(result) || is_capturing(real.stream(stream))) return result;
-  if (result == CUDA_SUCCESS) count_launch(kGraphLaunch, real.stream(stream));
+void count_plan(Process& process, GraphPlan& plan, CUresult result) {
+  const std::span steps(plan.steps, plan.size);
+  if (result != CUDA_SUCCESS) return process.ledger.fail_graph(steps);
+  process.ledger.launch_graph(steps, plan.auto_free);
+  if (plan.leftovers == 0) return;
+  std::ranges::copy(steps.subspan(plan.leftovers), plan.steps);
+  plan.size -= std::exchange(plan.leftovers, 0);
+}
 
-  Process* process = existing_process();
-  if (process == nullptr || process->graph_plans.load(std::memory_order_relaxed) == 0)
-    return result;
-  with_lock(*process, [&](Process&) {
-    GraphPlan* plan = process->handles.graphs.find(key_of(executable));
+CUresult launch_graph(auto real, CUgraphExec executable, CUstream stream) {
+  const Process* known = existing_process();
+  bool has_plan = known != nullptr && known->graph_plans.load(std::memory_order_relaxed) != 0;
+  bool admitted = true;
+  if (has_plan) {
+    with_process([&](Process& process) {
+      const GraphPlan* plan = process.handles.graphs.find(key_of(executable));
+      has_plan = plan != nullptr;
+      admitted = !has_plan ||
+                 process.ledger.has_room_for_graph({plan->steps, plan->size}, plan->auto_free);
+    });
+  }
+  const bool captured = is_capturing(real.stream(stream));
+  const CUresult result =
+      admitted || captured ? real(executable, stream) : CUDA_ERROR_OUT_OF_MEMORY;
+  if (!is_counted(result) || captured) return result;
+  if (result == CUDA_SUCCESS)
+    count_launch(kGraphLaunch, real.stream(stream), [] { return Shape{}; });
+  if (!has_plan) return result;
+
+  uint64_t devices = 0;
+  with_caller([&](Process& process) {
+    GraphPlan* plan = process.handles.graphs.find(key_of(executable));
     if (plan == nullptr) return;
-    const std::span steps(plan->steps, plan->size);
-    if (result != CUDA_SUCCESS) return process->ledger.fail_graph(steps);
-    process->ledger.launch_graph(steps, plan->auto_free);
-    if (plan->leftovers == 0) return;
-    std::ranges::copy(steps.subspan(plan->leftovers), plan->steps);
-    plan->size -= std::exchange(plan->leftovers, 0);
+    count_plan(process, *plan, result);
+    for (const GraphStep& step : std::span(plan->steps, plan->size)) {
+      if (!step.is_free) devices |= device_bit(step.place.account);
+    }
   });
+  note_pool_use(devices);
   return result;
 }
 

@@ -10,9 +10,9 @@
 namespace gpumem::shim {
 
 // The family of the hook that this thread is inside.
-inline constexpr uint8_t kNoFamily = UINT8_MAX;
+inline constexpr uint16_t kNoFamily = UINT16_MAX;
 static_assert(kHookCount < kNoFamily);
-inline constinit thread_local uint8_t active_family = kNoFamily;
+inline constinit thread_local uint16_t active_family = kNoFamily;
 
 // For a call that arrives while its thread is inside a hook of the same family: whether a tool
 // below us, or the driver, came back to us in serving that one. Otherwise it is a new call, from a
@@ -27,7 +27,8 @@ struct Real {
 
   // What a stream argument of this function means, spelled so that any function agrees.
   static CUstream stream(CUstream given) {
-    constexpr bool per_thread = kHookNames[static_cast<size_t>(hook)].ends_with("_ptsz");
+    constexpr std::string_view name = kHookNames[static_cast<size_t>(hook)];
+    constexpr bool per_thread = name.ends_with("_ptsz") || name.ends_with("_ptds");
     return given == nullptr && per_thread ? CU_STREAM_PER_THREAD : given;
   }
 };
@@ -35,10 +36,10 @@ struct Real {
 template <Hook hook, class Handler, class... Arguments>
 [[gnu::always_inline]] inline CUresult enter(Handler handler, Arguments... arguments) {
   constexpr auto index = static_cast<size_t>(hook);
-  constexpr uint8_t family = first_of_family(kHookNames[index]);
+  constexpr uint16_t family = first_of_family(kHookNames[index]);
   if (!attach_driver() && !load_driver()) return CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
 
-  const uint8_t outer = active_family;
+  const uint16_t outer = active_family;
   const bool again = outer == family && is_same_call(index, __builtin_return_address(0));
   void* address = (again ? driver.own : driver.next)[index].load(std::memory_order_relaxed);
   const Real<hook, Arguments...> real{reinterpret_cast<CUresult (*)(Arguments...)>(address)};
@@ -57,6 +58,7 @@ std::tuple<Parameters...> parameters_of(CUresult (*)(Parameters...));
 }  // namespace gpumem::shim
 
 // clang-format off
+#define GPUMEM_EACH_0(F, name)
 #define GPUMEM_EACH_1(F, name) F(name, 0)
 #define GPUMEM_EACH_2(F, name) GPUMEM_EACH_1(F, name), F(name, 1)
 #define GPUMEM_EACH_3(F, name) GPUMEM_EACH_2(F, name), F(name, 2)
@@ -73,11 +75,12 @@ std::tuple<Parameters...> parameters_of(CUresult (*)(Parameters...));
 #define GPUMEM_PARAMETER(name, index) \
   std::tuple_element_t<index, decltype(gpumem::shim::parameters_of(&::name))> argument##index
 #define GPUMEM_ARGUMENT(name, index) argument##index
+#define GPUMEM_AFTER_COMMA(...) __VA_OPT__(, ) __VA_ARGS__
 
 // The parameters' types come from NVIDIA's declaration, so a wrong count does not compile.
-#define GPUMEM_DEFINE_HOOK(name, arity, handler)                               \
-  extern "C" CUresult name(GPUMEM_EACH_##arity(GPUMEM_PARAMETER, name)) {      \
-    return gpumem::shim::enter<gpumem::shim::Hook::name>(                      \
-        [](auto... arguments) { return gpumem::shim::handler(arguments...); }, \
-        GPUMEM_EACH_##arity(GPUMEM_ARGUMENT, name));                           \
+#define GPUMEM_DEFINE_HOOK(name, arity, handler)                                 \
+  extern "C" CUresult name(GPUMEM_EACH_##arity(GPUMEM_PARAMETER, name)) {        \
+    return gpumem::shim::enter<gpumem::shim::Hook::name>([](auto... arguments) { \
+      return gpumem::shim::handler(arguments...);                                \
+    } GPUMEM_AFTER_COMMA(GPUMEM_EACH_##arity(GPUMEM_ARGUMENT, name)));           \
   }

@@ -12,7 +12,7 @@ CUresult count_import(CUresult result, const CUdeviceptr* address, bool ends_wit
   CUdeviceptr base = 0;
   size_t size = 0;
   const bool known = driver.cuMemGetAddressRange_v2(&base, &size, *address) == CUDA_SUCCESS;
-  return on_success(result, [&](Process& process) {
+  return on_success_by_caller(result, [&](Process& process) {
     if (!known) process.recorder.problem("the driver did not give the size of an imported block");
     process.ledger.import_address(*address, known ? size : 0, context);
   });
@@ -30,7 +30,7 @@ CUresult import_pool_pointer(auto real, CUdeviceptr* address, auto... rest) {
 CUresult in_context(CUresult result, auto work) {
   if (result != CUDA_SUCCESS) return result;
   const ContextId context = current_context().id;
-  return on_success(result, [&](Process& process) { work(process.ledger, context); });
+  return on_success_by_caller(result, [&](Process& process) { work(process.ledger, context); });
 }
 
 CUresult import_external(auto real, CUexternalMemory* memory,

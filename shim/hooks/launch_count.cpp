@@ -1,5 +1,7 @@
 #include "shim/hooks/launch_count.h"
 
+#include "shim/hooks/placing.h"
+
 namespace gpumem::shim {
 namespace {
 
@@ -44,8 +46,21 @@ format::GuardedWord* learn_counter(ThreadState& thread, CUfunction function,
     if (added) *slot = process.recorder.launch_counter(*kernel, device);
     counter = *slot;
     thread.counters_by_function.set(counter_key(key_of(function), device), counter);
+    thread.kernels_by_function.set(key_of(function), *kernel);
   });
   return counter;
+}
+
+void place_launch(ThreadState& thread, CUfunction function, CUstream stream, format::Account device,
+                  const Shape& shape) {
+  const uint32_t* kernel = thread.kernels_by_function.find(key_of(function));
+  if (kernel == nullptr) return;
+  format::Placement entry{
+      function == kGraphLaunch ? format::Operation::graph : format::Operation::kernel, device,
+      *kernel};
+  std::ranges::copy(shape.grid, entry.grid);
+  std::ranges::copy(shape.block, entry.block);
+  place(entry, stream);
 }
 
 }  // namespace gpumem::shim

@@ -16,7 +16,16 @@ constexpr uint64_t counter_key(uint64_t kernel, format::Account device) {
 format::GuardedWord* learn_counter(ThreadState& thread, CUfunction function,
                                    format::Account device);
 
-inline void count_launch(CUfunction function, CUstream stream) {
+struct Shape {
+  uint32_t grid[3];
+  uint32_t block[3];
+};
+
+void place_launch(ThreadState& thread, CUfunction function, CUstream stream, format::Account device,
+                  const Shape& shape);
+
+// `shape()` is asked only while the placement log is on.
+inline void count_launch(CUfunction function, CUstream stream, auto shape) {
   ThreadState* thread = this_thread();
   if (thread == nullptr || is_capturing(stream)) return;
   const format::Account device = stream_device(*thread, stream);
@@ -24,6 +33,9 @@ inline void count_launch(CUfunction function, CUstream stream) {
   format::GuardedWord* counter =
       known != nullptr ? *known : learn_counter(*thread, function, device);
   if (counter != nullptr) counter->increment();
+  if (thread->process->recorder.logs_placement()) [[unlikely]] {
+    place_launch(*thread, function, stream, device, shape());
+  }
 }
 
 }  // namespace gpumem::shim

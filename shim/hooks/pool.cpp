@@ -5,26 +5,32 @@
 namespace gpumem::shim {
 namespace {
 
-CUresult count(CUresult result, const CUdeviceptr* address, size_t size, format::Account account) {
-  return count_allocation(result, Space::address, address, size, {account, format::Kind::pool},
-                          ContextId::none);
+CUresult count(const CUdeviceptr* address, size_t size, CUstream stream, auto find_account,
+               auto call) {
+  const auto describe = [&]() -> std::optional<Request> {
+    if (is_capturing(stream)) return std::nullopt;
+    return Request{size, {find_account(), format::Kind::pool}};
+  };
+  return count_allocation(describe, call, enter_block(Space::address, address));
 }
 
 CUresult allocate_async(auto real, CUdeviceptr* address, size_t size, CUstream stream) {
-  const CUresult result = real(address, size, stream);
-  if (!is_counted(result) || is_capturing(real.stream(stream))) return result;
-  return count(result, address, size, stream_device(stream));
+  return count(
+      address, size, real.stream(stream), [&] { return stream_device(stream); },
+      [&] { return real(address, size, stream); });
 }
 
 CUresult allocate_from_pool(auto real, CUdeviceptr* address, size_t size, CUmemoryPool pool,
                             CUstream stream) {
-  const CUresult result = real(address, size, pool, stream);
-  if (!is_counted(result) || is_capturing(real.stream(stream))) return result;
-  format::Account account = kUnknownDevice;
-  with_process([&](Process& process) {
-    if (const auto* known = process.handles.pool_accounts.find(key_of(pool))) account = *known;
-  });
-  return count(result, address, size, account);
+  const auto pool_account = [&] {
+    format::Account account = kUnknownDevice;
+    with_process([&](Process& process) {
+      if (const auto* known = process.handles.pool_accounts.find(key_of(pool))) account = *known;
+    });
+    return account;
+  };
+  return count(address, size, real.stream(stream), pool_account,
+               [&] { return real(address, size, pool, stream); });
 }
 
 CUresult free_async(auto real, CUdeviceptr address, CUstream stream) {

@@ -37,6 +37,7 @@ CUresult begin_capture(auto real, CUstream stream, auto... rest) {
   Process* process = this_process();
   if (process == nullptr) return real(stream, rest...);
   ++process->captures;
+  wait_for_pool_queries(*process);
   const CUresult result = real(stream, rest...);
   if (result != CUDA_SUCCESS) {
     --process->captures;
@@ -55,6 +56,7 @@ CUresult end_capture(auto real, CUstream stream, CUgraph* graph) {
   const bool was_capturing = is_capturing(real.stream(stream));
   const CUresult result = real(stream, graph);
   if (was_capturing && !is_capturing(real.stream(stream))) --existing_process()->captures;
+  refresh_pool_reserves();
   return result;
 }
 

@@ -9,15 +9,16 @@ using Handle = CUmemGenericAllocationHandle;
 
 CUresult create_handle(auto real, Handle* handle, size_t size,
                        const CUmemAllocationProp* properties, unsigned long long flags) {
-  const CUresult result = real(handle, size, properties, flags);
-  if (!is_counted(result)) return result;
-  const Place place{account_at(properties->location, properties->type),
-                    format::Kind::virtual_memory};
-  with_process([&](Process& process) {
-    if (result != CUDA_SUCCESS) return process.ledger.fail(size, place);
-    process.ledger.allocate_shared({Space::handle, *handle}, size, place, ContextId::none);
-  });
-  return result;
+  const auto describe = [&]() -> std::optional<Request> {
+    if (properties == nullptr) return std::nullopt;
+    return Request{
+        size, {account_at(properties->location, properties->type), format::Kind::virtual_memory}};
+  };
+  return count_allocation(
+      describe, [&] { return real(handle, size, properties, flags); },
+      [&](Ledger& ledger, const Request& request) {
+        ledger.allocate_shared({Space::handle, *handle}, size, request.place, ContextId::none);
+      });
 }
 
 CUresult create_multicast(auto real, Handle* handle, const auto* properties) {
@@ -36,8 +37,8 @@ CUresult retain_handle(auto real, Handle* handle, void* address) {
 
 CUresult map(auto real, CUdeviceptr address, size_t size, size_t offset, Handle handle,
              unsigned long long flags) {
-  return on_success(real(address, size, offset, handle, flags),
-                    [&](Process& process) { process.ledger.map(address, size, handle); });
+  return on_success_by_caller(real(address, size, offset, handle, flags),
+                              [&](Process& process) { process.ledger.map(address, size, handle); });
 }
 
 CUresult unmap(auto real, CUdeviceptr address, size_t size) {

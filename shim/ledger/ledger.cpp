@@ -19,19 +19,43 @@ bool Ledger::insert(Name name, const Entry& entry) {
     return false;
   }
   *slot = entry;
+  tidied_ += entry.tidy != 0 ? 1 : 0;
   return true;
 }
 
+void Ledger::record_allocation(const Entry& entry, Name name, Place place) {
+  recorder_.record(EventType::allocation, entry.site, entry.size, name.value);
+  if (!recorder_.logs_placement() || format::is_in_use(place.account)) return;
+  const bool has_place = format::is_device(place.account) || place.account == format::kHost;
+  recorder_.place({.operation = format::Operation::allocation,
+                   .device = has_place ? place.account : origin_.device,
+                   .what = static_cast<uint32_t>(
+                       place.account == format::kManaged ? format::Kind::managed : place.kind),
+                   .bytes = entry.size});
+}
+
 void Ledger::allocate(Name name, uint64_t size, Place place, ContextId context) {
-  const SiteId site = recorder_.site(place);
-  if (site != SiteId::none && insert(name, {.size = size, .site = site, .context = context})) {
-    recorder_.record(EventType::allocation, site, size, name.value);
-  }
+  const Entry entry{.size = size,
+                    .site = recorder_.site({place, origin_.caller}),
+                    .context = context,
+                    .tidy = origin_.tidy};
+  if (entry.site != SiteId::none && insert(name, entry)) record_allocation(entry, name, place);
 }
 
 void Ledger::fail(uint64_t size, Place place) {
-  const SiteId site = recorder_.site(place);
+  const SiteId site = recorder_.site({place, origin_.caller});
   if (site != SiteId::none) recorder_.record(EventType::failure, site, size, 0);
+}
+
+std::optional<format::Account> Ledger::account_of(Name name) {
+  const Entry* entry = holder_of(find(name));
+  return entry != nullptr ? std::optional(recorder_.site(entry->site).place.account) : std::nullopt;
+}
+
+// The entry that holds this one's bytes, if there is one.
+Ledger::Entry* Ledger::holder_of(Entry* entry) {
+  if (entry != nullptr && entry->backing != 0) entry = find({Space::backing, entry->backing});
+  return entry != nullptr && entry->site != SiteId::none ? entry : nullptr;
 }
 
 void Ledger::import_address(uint64_t address, uint64_t size, ContextId context) {
@@ -52,9 +76,11 @@ uint32_t Ledger::add_backing() {
 
 void Ledger::charge(Entry& entry, Name name, uint64_t size, Place place) {
   entry.size = size;
-  entry.site = recorder_.site(place);
-  if (entry.site != SiteId::none)
-    recorder_.record(EventType::allocation, entry.site, size, name.value);
+  entry.site = recorder_.site({place, origin_.caller});
+  if (entry.site == SiteId::none) return;
+  entry.tidy = origin_.tidy;
+  tidied_ += entry.tidy != 0 ? 1 : 0;
+  record_allocation(entry, name, place);
 }
 
 // Enters a name that keeps entry.backing alive.
@@ -153,6 +179,8 @@ void Ledger::drop(Name name, Cause cause, Undo& undo) {
   if (--found->references > 0) return;
 
   table(name.space).erase(found);
+  tidied_ -= entry.tidy != 0 ? 1 : 0;
+  if (entry.is_segment) drop_segment(name.value, entry.size, cause, undo);
   if (entry.site != SiteId::none) {
     recorder_.record(teardown ? EventType::teardown : EventType::free, entry.site, entry.size,
                      name.value);
@@ -177,6 +205,15 @@ void Ledger::drop_all(Space space, Cause cause, Undo& undo, Predicate doomed) {
   for (const uint64_t value : values) {
     while (find({space, value}) != nullptr) drop({space, value}, cause, undo);
   }
+}
+
+// A pool that gives up a segment need not report each block in it first.
+[[gnu::noinline]] void Ledger::drop_segment(uint64_t start, uint64_t size, Cause cause,
+                                            Undo& undo) {
+  const Segment* segment = std::ranges::find(segments_, start, &Segment::start);
+  if (segment != segments_.end()) segments_.erase(segment - segments_.begin());
+  drop_all(Space::pool_block, cause, undo,
+           [&](uint64_t address, const Entry&) { return address - start < size; });
 }
 
 void Ledger::unmap(uint64_t address, uint64_t size, Undo& undo) {

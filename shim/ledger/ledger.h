@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "shim/base/flat_map.h"
@@ -14,7 +15,7 @@ namespace gpumem::shim {
 enum class ContextId : uint32_t { none = 0 };
 
 // How the program names what it holds. Values of different kinds may coincide.
-enum class Space : uint8_t { address, array, handle, mapping, external, backing };
+enum class Space : uint8_t { address, array, handle, mapping, external, pool_block, backing };
 
 struct Name {
   Space space;
@@ -31,6 +32,13 @@ struct GraphStep {
   uint64_t size;
 };
 
+// Whom the blocks that are entered next belong to.
+struct Origin {
+  Caller caller;
+  uint32_t tidy = 0;  // the number of the innermost tidy scope's call, or 0
+  format::Account device = format::kAccounts;  // the thread's current one
+};
+
 class Ledger {
   // It either holds bytes itself (a site), or keeps alive a backing that does.
   struct Entry {
@@ -39,6 +47,9 @@ class Ledger {
     ContextId context = ContextId::none;
     uint32_t references = 1;
     uint32_t backing = 0;
+    uint32_t tidy = 0;
+    bool left_untidy = false;  // an inner tidy scope has reported it
+    bool is_segment = false;   // blocks of the program's pool lie in it
   };
 
  public:
@@ -61,6 +72,18 @@ class Ledger {
   };
 
   explicit Ledger(Recorder& recorder) : recorder_(recorder) {}
+
+  void attribute_to(const Origin& origin) { origin_ = origin; }
+  const Origin& origin() const { return origin_; }
+
+  // Under a limit, room is set aside before the driver is asked, so that two threads cannot both
+  // take the last of it. False if there is none.
+  void set_limit(uint64_t limit) { limit_ = limit; }
+  uint64_t limit() const { return limit_; }
+  uint64_t room_left(format::Account device) const;
+  bool set_aside(format::Account account, uint64_t size);
+  void give_back(format::Account account, uint64_t size);
+  bool has_room_for_graph(std::span<const GraphStep> steps, bool auto_free);
 
   // A block that goes when its name is released.
   void allocate(Name name, uint64_t size, Place place, ContextId context);
@@ -90,13 +113,35 @@ class Ledger {
   void tear_down(ContextId context, Undo& undo);
   void restore(const Undo& undo);
 
+  std::optional<format::Account> account_of(Name name);
+
+  // What the program says of its own blocks (declarations.cpp).
+  enum class Answer : uint8_t { done, unknown, not_on_a_device, repeated };
+  Answer keep(uint64_t pointer);
+  Answer add_pool_block(uint64_t address, uint64_t size);
+  Answer remove_pool_block(uint64_t address);
+  // Records what that call left behind, which then belongs to the tidy scope around it.
+  format::Holding end_tidy(uint32_t tidy, format::ScopeId scope, uint32_t outer);
+
  private:
+  struct Segment {
+    uint64_t start;
+    uint64_t size;
+    format::Account device;
+  };
+
   enum class Cause : uint8_t { program, teardown };
 
   FlatMap<Entry>& table(Space space) { return tables_[static_cast<int>(space)]; }
   Entry* find(Name name) { return table(name.space).find(name.value); }
   bool insert(Name name, const Entry& entry);
   bool refer(Name name, Entry entry);
+  Entry* holder_of(Entry* entry);
+  Entry* entry_around(uint64_t address, uint64_t* start);
+  void give_role(Entry& entry, uint64_t name, format::Role role);
+  Answer find_segment(uint64_t address, Segment& found);
+  void drop_segment(uint64_t start, uint64_t size, Cause cause, Undo& undo);
+  void record_allocation(const Entry& entry, Name name, Place place);
   uint32_t add_backing();
   void charge(Entry& entry, Name name, uint64_t size, Place place);
   void drop(Name name, Cause cause, Undo& undo);
@@ -109,6 +154,11 @@ class Ledger {
   FlatMap<Entry> tables_[static_cast<int>(Space::backing) + 1];
   FlatMap<bool> held_elsewhere_;
   uint32_t last_backing_ = 0;
+  Origin origin_;
+  uint64_t limit_ = kNoLimit;
+  uint64_t set_aside_[format::kMaxDevices] = {};
+  Vec<Segment> segments_;  // by address
+  size_t tidied_ = 0;      // entries that have a `tidy`
 };
 
 }  // namespace gpumem::shim

@@ -21,7 +21,7 @@ Text find_direct_binding() {
       const void* target = *import.slot;
       const bool direct = target == glibc_dlsym
                               ? object.mentions("libcuda.so")
-                              : driver_object.contains(target) && is_tracked(import.name);
+                              : driver_object.contains(target) && changes_figures(import.name);
       if (!direct) return;
       sentence = Text::format(
           "%s reaches the driver without passing gpumem (its %s is bound directly, as with "
@@ -52,15 +52,11 @@ Loaded survey() {
 }
 
 size_t count_mapped_drivers() {
-  Vec<char> maps;
-  read_file("/proc/self/maps", maps, size_t{64} << 20);
   size_t count = 0;
-  for (std::string_view rest = view(maps); !rest.empty();) {
-    const std::string_view line(rest.data(), std::min(rest.find('\n'), rest.size() - 1) + 1);
-    rest.remove_prefix(line.size());
+  for_each_mapping([&](std::string_view line) {
     // Each loaded copy has one mapping of the file's start.
     count += line.find("/libcuda.so") != line.npos && line.find("p 00000000 ") != line.npos;
-  }
+  });
   return count;
 }
 

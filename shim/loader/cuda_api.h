@@ -6,4 +6,16 @@
 
 #pragma GCC visibility push(default)
 #include <cuda.h>
+
+#if CUDA_VERSION < 13020
+extern "C" {
+CUresult cuLaunchHostFunc_v2(CUstream, CUhostFn, void*, unsigned);
+CUresult cuMemcpyWithAttributesAsync(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*,
+                                     CUstream);
+CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP*, unsigned long long, CUstream);
+decltype(cuLaunchHostFunc_v2) cuLaunchHostFunc_v2_ptsz;
+decltype(cuMemcpyWithAttributesAsync) cuMemcpyWithAttributesAsync_ptsz;
+decltype(cuMemcpy3DWithAttributesAsync) cuMemcpy3DWithAttributesAsync_ptsz;
+}
+#endif
 #pragma GCC visibility pop

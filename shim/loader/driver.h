@@ -14,7 +14,9 @@
   X(cuGetErrorName) X(cuGraphChildGraphNodeGetGraph) X(cuGraphGetEdges) X(cuGraphGetEdges_v2) \
   X(cuGraphGetNodes) X(cuGraphMemAllocNodeGetParams) X(cuGraphMemFreeNodeGetParams) \
   X(cuGraphNodeGetType) X(cuKernelGetName) X(cuMemGetAddressRange_v2) X(cuStreamGetCtx) \
-  X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
+  X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode) X(cuArray3DGetDescriptor_v2) \
+  X(cuDeviceGetDefaultMemPool) X(cuDeviceGetGraphMemAttribute) X(cuMemPoolGetAttribute) \
+  X(cuPointerGetAttributes)
 // clang-format on
 
 namespace gpumem::shim {

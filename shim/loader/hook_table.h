@@ -140,16 +140,88 @@
   X(cuModuleUnload, 1, unload) \
   X(cuLibraryUnload, 1, unload)
 
+// The rest change no figure, so a version of them that we do not know is left alone.
+#define GPUMEM_CAPACITY_HOOKS(X) \
+  X(cuMemGetInfo, 2, get_memory_info) \
+  X(cuMemGetInfo_v2, 2, get_memory_info) \
+  X(cuDeviceTotalMem, 2, get_total_memory) \
+  X(cuDeviceTotalMem_v2, 2, get_total_memory)
+
+// A function and its form for the per-thread default stream; THREE_ also has the 32-bit original.
+#define GPUMEM_TWO_FORMS(X, name, per_thread, ...) X(name, __VA_ARGS__) X(name##per_thread, __VA_ARGS__)
+#define GPUMEM_THREE_FORMS(X, name, per_thread, ...) \
+  X(name, __VA_ARGS__) GPUMEM_TWO_FORMS(X, name##_v2, per_thread, __VA_ARGS__)
+
+#define GPUMEM_POOL_RESERVE_HOOKS(X) \
+  GPUMEM_TWO_FORMS(X, cuStreamSynchronize, _ptsz, 1, shrink_pools) \
+  X(cuCtxSynchronize, 0, shrink_pools) \
+  X(cuCtxSynchronize_v2, 1, shrink_pools) \
+  X(cuEventSynchronize, 1, shrink_pools) \
+  X(cuMemPoolTrimTo, 2, shrink_pools) \
+  X(cuDeviceGraphMemTrim, 1, shrink_pools) \
+  X(cuMemPoolDestroy, 1, destroy_pool)
+
+#define GPUMEM_COPY_HOOKS(X) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy, _ptds, 3, copy_unified) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyAsync, _ptsz, 4, copy_unified) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyWithAttributesAsync, _ptsz, 5, copy_unified) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyPeer, _ptds, 5, copy_peer) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyPeerAsync, _ptsz, 6, copy_peer) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyHtoD, _ptds, 3, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyHtoDAsync, _ptsz, 4, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyDtoH, _ptds, 3, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyDtoHAsync, _ptsz, 4, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyDtoD, _ptds, 3, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyDtoDAsync, _ptsz, 4, copy_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyDtoA, _ptds, 4, copy_to_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyHtoA, _ptds, 4, copy_to_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyHtoAAsync, _ptsz, 5, copy_to_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyAtoD, _ptds, 4, copy_from_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyAtoH, _ptds, 4, copy_from_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyAtoHAsync, _ptsz, 5, copy_from_array) \
+  GPUMEM_THREE_FORMS(X, cuMemcpyAtoA, _ptds, 5, copy_between_arrays) \
+  GPUMEM_THREE_FORMS(X, cuMemcpy2D, _ptds, 1, copy_described) \
+  GPUMEM_THREE_FORMS(X, cuMemcpy2DUnaligned, _ptds, 1, copy_described) \
+  GPUMEM_THREE_FORMS(X, cuMemcpy2DAsync, _ptsz, 2, copy_described) \
+  GPUMEM_THREE_FORMS(X, cuMemcpy3D, _ptds, 1, copy_described) \
+  GPUMEM_THREE_FORMS(X, cuMemcpy3DAsync, _ptsz, 2, copy_described) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy3DPeer, _ptds, 1, copy_described) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy3DPeerAsync, _ptsz, 2, copy_described) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyBatchAsync, _ptsz, 9, copy_batch) \
+  GPUMEM_TWO_FORMS(X, cuMemcpyBatchAsync_v2, _ptsz, 8, copy_batch) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy3DBatchAsync, _ptsz, 5, copy_boxes) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy3DBatchAsync_v2, _ptsz, 4, copy_boxes) \
+  GPUMEM_TWO_FORMS(X, cuMemcpy3DWithAttributesAsync, _ptsz, 3, copy_box) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD8, _ptds, 3, set_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD16, _ptds, 3, set_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD32, _ptds, 3, set_linear) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD8Async, _ptsz, 4, set_linear) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD16Async, _ptsz, 4, set_linear) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD32Async, _ptsz, 4, set_linear) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD2D8, _ptds, 5, set_rows) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD2D16, _ptds, 5, set_rows) \
+  GPUMEM_THREE_FORMS(X, cuMemsetD2D32, _ptds, 5, set_rows) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD2D8Async, _ptsz, 6, set_rows) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD2D16Async, _ptsz, 6, set_rows) \
+  GPUMEM_TWO_FORMS(X, cuMemsetD2D32Async, _ptsz, 6, set_rows)
+
+#define GPUMEM_HOST_FUNCTION_HOOKS(X) \
+  GPUMEM_TWO_FORMS(X, cuLaunchHostFunc, _ptsz, 3, launch_on_host) \
+  GPUMEM_TWO_FORMS(X, cuLaunchHostFunc_v2, _ptsz, 4, launch_on_host) \
+  GPUMEM_TWO_FORMS(X, cuStreamAddCallback, _ptsz, 4, launch_on_host)
+
 #define GPUMEM_HOOKS(X) \
   GPUMEM_RESOLVER_HOOKS(X) GPUMEM_CONTEXT_HOOKS(X) GPUMEM_MEMORY_HOOKS(X) GPUMEM_POOL_HOOKS(X) \
   GPUMEM_VIRTUAL_MEMORY_HOOKS(X) GPUMEM_ARRAY_HOOKS(X) GPUMEM_IMPORT_HOOKS(X) \
-  GPUMEM_STREAM_HOOKS(X) GPUMEM_GRAPH_HOOKS(X) GPUMEM_LAUNCH_HOOKS(X) GPUMEM_MODULE_HOOKS(X)
+  GPUMEM_STREAM_HOOKS(X) GPUMEM_GRAPH_HOOKS(X) GPUMEM_LAUNCH_HOOKS(X) GPUMEM_MODULE_HOOKS(X) \
+  GPUMEM_CAPACITY_HOOKS(X) GPUMEM_POOL_RESERVE_HOOKS(X) GPUMEM_COPY_HOOKS(X) \
+  GPUMEM_HOST_FUNCTION_HOOKS(X)
 // clang-format on
 
 namespace gpumem::shim {
 
 #define GPUMEM_HOOK_ID(name, arity, handler) name,
-enum class Hook : uint8_t { GPUMEM_HOOKS(GPUMEM_HOOK_ID) };
+enum class Hook : uint16_t { GPUMEM_HOOKS(GPUMEM_HOOK_ID) };
 #undef GPUMEM_HOOK_ID
 
 #define GPUMEM_HOOK_NAME(name, arity, handler) #name,
@@ -172,8 +244,13 @@ constexpr size_t first_of_family(std::string_view name) {
 
 // Whether a call of this name would change the figures. True also for versions newer than ours,
 // and for a function that our oldest supported headers lack.
+constexpr bool changes_figures(std::string_view name) {
+  return first_of_family(name) < static_cast<size_t>(Hook::cuMemGetInfo) ||
+         family_of(name) == "cuStreamBeginRecaptureToGraph";
+}
+
 constexpr bool is_tracked(std::string_view name) {
-  return first_of_family(name) < kHookCount || family_of(name) == "cuStreamBeginRecaptureToGraph";
+  return first_of_family(name) < kHookCount || changes_figures(name);
 }
 
 }  // namespace gpumem::shim

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <link.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 #include <span>
 #include <string_view>
+
+#include "gpumem/base/files.h"
 
 namespace gpumem::shim {
 
@@ -29,6 +32,7 @@ class Object {
 
   // Empty for the program itself.
   const char* name() const { return name_ != nullptr ? name_ : ""; }
+  uintptr_t base() const { return base_; }
   // Differs if this is another object, or if any has been loaded since.
   std::pair<uintptr_t, uint64_t> identity() const { return {base_, loads_}; }
 
@@ -47,10 +51,41 @@ class Object {
     });
   }
 
+  // Empty if it has none.
+  std::string_view build_id() const {
+    for (const ElfW(Phdr) & segment : segments_) {
+      const auto* notes = reinterpret_cast<const char*>(base_ + segment.p_vaddr);
+      if (segment.p_type != PT_NOTE || !contains(notes)) continue;
+      const auto aligned = [&](size_t size) {
+        return segment.p_align == 8 ? (size + 7) & -8 : (size + 3) & -4;
+      };
+      for (size_t offset = 0; offset + sizeof(ElfW(Nhdr)) <= segment.p_memsz;) {
+        const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(notes + offset);
+        const size_t name = offset + sizeof note;
+        const size_t content = aligned(name + note.n_namesz);
+        offset = aligned(content + note.n_descsz);
+        if (content + note.n_descsz <= segment.p_memsz && note.n_type == NT_GNU_BUILD_ID &&
+            note.n_namesz == 4 && std::memcmp(notes + name, "GNU", 4) == 0) {
+          return {notes + content, note.n_descsz};
+        }
+      }
+    }
+    return {};
+  }
+
   struct Import {
     const char* name;
     void** slot;         // holds the address that it is bound to
     void* own_variable;  // if this object defines a variable of that name
+
+    // The page stays writable: we cannot tell whether the loader had protected it.
+    bool rebind(void* target) const {
+      const uintptr_t page_size = getpagesize();
+      void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(slot) & -page_size);
+      if (mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0) return false;
+      *slot = target;
+      return true;
+    }
   };
 
   template <class Visit>
@@ -107,6 +142,29 @@ void for_each_object(Visit visit) {
         return 0;
       },
       &visit);
+}
+
+// How many objects have been unloaded so far.
+inline uint64_t unload_count() {
+  uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* result) {
+        *static_cast<uint64_t*>(result) = info->dlpi_subs;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+// Calls visit(line) for each line of /proc/self/maps. It does not ask the loader.
+template <class Visit>
+void for_each_mapping(Visit visit) {
+  Vec<char> maps;
+  read_file("/proc/self/maps", maps, size_t{64} << 20);
+  std::string_view rest = view(maps);
+  for (size_t end = 0; (end = rest.find('\n')) != rest.npos; rest.remove_prefix(end + 1)) {
+    visit(std::string_view(rest.data(), end));
+  }
 }
 
 // One with no segments if the address is in none.

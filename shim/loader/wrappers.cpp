@@ -102,7 +102,8 @@ void* wrap(std::string_view name, void* address) {
     });
   }
   if (found == nullptr) found = find_wrapper(has_address);
-  return found != nullptr ? found : forwarder_to(address, name);
+  if (found != nullptr) return found;
+  return changes_figures(name) ? forwarder_to(address, name) : address;
 }
 
 }  // namespace gpumem::shim

@@ -31,7 +31,7 @@ void finish(int status, void* /*unused*/) {
   const Discreet discreet;
   // A forked child has its parent's driver, and the parent answers for it.
   if (!holding_lock && !is_idle_child()) {
-    const Text bypass = find_bypass(existing_process() != nullptr);
+    const Text bypass = find_bypass(existing_process() != nullptr && existing_process()->recording);
     if (!bypass.empty()) {
       with_process([&](Process& process) { process.recorder.problem(bypass.view()); });
     }

@@ -10,6 +10,17 @@ namespace gpumem::shim {
 namespace {
 
 constinit Root no_root{};
+constinit std::atomic<bool> has_used_cuda = false;  // a forked child inherits this
+
+void wait_for_unwinders() {
+  Root& page = *root;
+  ++page.forking;
+  // Bounded, since one of them may be waiting for something that this thread holds.
+  for (int attempt = 0; attempt < 10'000 && page.unwinding > (is_unwinding ? 1 : 0); ++attempt) {
+    const Discreet discreet;
+    usleep(100);
+  }
+}
 
 Root* map_root() {
   Root* current = root.load(std::memory_order_acquire);
@@ -22,8 +33,9 @@ Root* map_root() {
     munmap(page, sizeof(Root));
     return current;
   }
-  // For kernels and sandboxes that ignore the advice.
-  pthread_atfork(nullptr, nullptr, [] { new (root.load()) Root{}; });
+  // The last is for kernels and sandboxes that ignore the advice.
+  pthread_atfork(
+      wait_for_unwinders, [] { --root.load()->forking; }, [] { new (root.load()) Root{}; });
   return root;
 }
 
@@ -38,13 +50,33 @@ Process* create_process() {
     process = create<Process>();
     if (process != nullptr) {
       process->pid = getpid();
-      process->recorder.open(run);
+      process->settings = &run;
+      process->ledger.set_limit(run.limit);
+      process->scopes.choose_step(run.step_scope.view());
+      process->recorder.live().placement = run.placement;
       page->process.store(process, std::memory_order_release);
     }
   }
   pthread_mutex_unlock(&page->lock);
   holding_lock = false;
   return process;
+}
+
+void start_recording(Process& process) {
+  if (process.recording) return;
+  const Settings& run = *process.settings;
+  process.recorder.open(run);
+  // Only through shared memory can the watcher learn that the steps are done.
+  if (process.recorder.is_shared()) process.scopes.ask_steps(run.steps);
+  if (!run.other_nvtx_tool.empty()) {
+    process.recorder.finding(
+        "nvtx_off",
+        Text::format(
+            "NVTX ranges are not scopes here, since NVTX_INJECTION64_PATH names another tool, %s",
+            run.other_nvtx_tool.c_str())
+            .view());
+  }
+  has_used_cuda = process.recording = true;
 }
 
 format::DeviceIdentity identify(CUdevice device) {
@@ -72,7 +104,8 @@ void identify_devices(Process& process) {
     if (!devices.push(identify(device))) break;
   }
   with_lock(process, [&](Process&) {
-    if (!process.devices_known.exchange(true)) process.recorder.set_devices(devices);
+    if (!process.devices_known.exchange(true))
+      process.recorder.set_devices(devices, process.settings->limit);
   });
 }
 
@@ -80,13 +113,23 @@ void identify_devices(Process& process) {
 
 constinit std::atomic<Root*> root = &no_root;
 constinit thread_local bool holding_lock = false;
+constinit thread_local bool is_unwinding = false;
 
-bool is_idle_child() { return root != &no_root && existing_process() == nullptr; }
+bool is_idle_child() {
+  const Process* process = existing_process();
+  return has_used_cuda && (process == nullptr || !process->recording);
+}
+
+Process* quiet_process() {
+  if (Process* process = existing_process()) return process;
+  const Discreet discreet;
+  return create_process();
+}
 
 Process* start_process() {
   const Discreet discreet;
-  Process* process = existing_process();
-  if (process == nullptr) process = create_process();
+  Process* process = quiet_process();
+  if (process != nullptr && !process->recording) with_lock(*process, start_recording);
   if (process != nullptr && driver.attached) identify_devices(*process);
   return process;
 }

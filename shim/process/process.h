@@ -1,5 +1,5 @@
-// All that the shim knows of this process. It comes into being at the first CUDA call, and a
-// forked child begins without one.
+// All that the shim knows of this process. It comes into being at the first CUDA call or scope, and
+// records nothing before the first CUDA call. A forked child begins without one.
 #pragma once
 
 #include <pthread.h>
@@ -9,6 +9,8 @@
 #include "shim/ledger/ledger.h"
 #include "shim/process/handles.h"
 #include "shim/record/recorder.h"
+#include "shim/scopes/scopes.h"
+#include "shim/stacks/stack_table.h"
 
 namespace gpumem::shim {
 
@@ -20,11 +22,19 @@ struct Process {
   std::atomic<int> captures = 0;         // stream captures that may be in progress
   std::atomic<size_t> graph_plans = 0;
   std::atomic<bool> devices_known = false;
+  std::atomic<bool> recording = false;
+  std::atomic<uint64_t> pool_devices = 0;  // a bit for each whose pools' reserve is kept up
   pid_t pid = 0;
+  const Settings* settings = nullptr;
+
+  // Held across our queries of pools, so that none is destroyed and no capture begins meanwhile.
+  alignas(64) pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 
   // Under the lock.
   alignas(64) Recorder recorder;
   Ledger ledger{recorder};
+  StackTable stacks{recorder};
+  Scopes scopes{recorder};
   Handles handles;
   ThreadState* idle_threads = nullptr;
 
@@ -39,10 +49,14 @@ struct Process {
 struct Root {
   alignas(64) std::atomic<Process*> process;  // apart from the lock: launches read it
   alignas(64) pthread_mutex_t lock;
+  // The loader and the unwinder have locks that a child must not inherit, so fork waits for these.
+  alignas(64) std::atomic<int> unwinding;
+  std::atomic<int> forking;
 };
 
 extern constinit std::atomic<Root*> root;
 extern constinit thread_local bool holding_lock;
+extern constinit thread_local bool is_unwinding;
 
 inline Process* existing_process() {
   // Pairs with the releases in start_process().
@@ -52,7 +66,8 @@ inline Process* existing_process() {
 // Whether this process was forked from one that used CUDA, and has not used it itself.
 bool is_idle_child();
 
-// Null without memory.
+// These give null without memory. The first touches no file and no driver.
+Process* quiet_process();
 Process* start_process();
 
 inline Process* this_process() {

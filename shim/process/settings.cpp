@@ -1,5 +1,8 @@
 #include "shim/process/settings.h"
 
+#include <dlfcn.h>
+
+#include "gpumem/base/size.h"
 #include "gpumem/format/folder.h"
 #include "shim/base/guest.h"
 
@@ -12,7 +15,7 @@ using format::variable;
 void export_variable(const char* name, const Text& value) {
   // Static, so that a leak checker still finds them after the program replaces its environment.
   static constinit char** owned_list = nullptr;
-  [[gnu::used]] static constinit char* owned_entries[8];
+  [[gnu::used]] static constinit char* owned_entries[12];
   static constinit size_t owned_count = 0;
 
   const char* present = std::getenv(name);
@@ -34,17 +37,21 @@ void export_variable(const char* name, const Text& value) {
   std::free(static_cast<void*>(std::exchange(owned_list, list)));
 }
 
+Text absolute(Text path) {
+  if (path.view().starts_with('/')) return path;
+  char* here = getcwd(nullptr, 0);
+  if (here != nullptr) path = Text::format("%s/%s", here, path.c_str());
+  std::free(here);
+  return path;
+}
+
 Text absolute_output() {
   const char* given = variable(format::kOutputVariable);
   std::string_view path = given != nullptr ? given : "";
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  Text folder = path.empty() ? Text::format("gpumem-%s-%d", program_invocation_short_name, getpid())
-                             : Text(path);
-  if (folder.view().starts_with('/')) return folder;
-  char* here = getcwd(nullptr, 0);
-  if (here != nullptr) folder = Text::format("%s/%s", here, folder.c_str());
-  std::free(here);
-  return folder;
+  return absolute(path.empty()
+                      ? Text::format("gpumem-%s-%d", program_invocation_short_name, getpid())
+                      : Text(path));
 }
 
 Text text_variable(const char* name) {
@@ -67,10 +74,70 @@ void begin_run(Settings& settings) {
   export_variable(format::kRunDevicesVariable, settings.run_devices);
 }
 
+void complain(Settings& settings, const char* name, const char* expected, const char* instead) {
+  settings.complaints = Text::format("%sgpumem: %s=%s is not %s; %s\n", settings.complaints.c_str(),
+                                     name, variable(name), expected, instead);
+}
+
+void read_sizes(Settings& settings) {
+  if (const char* typed = variable(format::kMaxCaptureVariable)) {
+    const uint64_t size = parse_size(typed).value_or(0);
+    if (size >= format::kSmallestMaxCapture) {
+      settings.max_capture = size;
+    } else {
+      complain(settings, format::kMaxCaptureVariable,
+               Text::format("a size of at least 1MiB (%s)", kSizeExamples).c_str(), "using 1GiB");
+    }
+  }
+  if (const char* typed = variable(format::kLimitVariable)) {
+    if (const uint64_t size = parse_size(typed).value_or(0)) {
+      settings.limit = size;
+    } else {
+      complain(settings, format::kLimitVariable,
+               Text::format("a size above 0 (%s)", kSizeExamples).c_str(), "setting no limit");
+    }
+  }
+}
+
+void read_options(Settings& settings) {
+  if (const char* typed = variable(format::kStacksVariable)) {
+    const std::optional<bool> native = format::wants_native_stacks(typed);
+    if (!native) complain(settings, format::kStacksVariable, format::kStacksChoices, "using all");
+    settings.native_stacks = native.value_or(true);
+  }
+  Text placement = text_variable(format::kPlacementVariable);
+  const format::PlacementTarget target = format::placement_target(placement.c_str());
+  settings.placement = target != format::PlacementTarget::off;
+  if (target == format::PlacementTarget::file) {
+    settings.placement_file = absolute(std::move(placement));
+    export_variable(format::kPlacementVariable, settings.placement_file);
+  }
+  settings.step_scope = text_variable(format::kStepScopeVariable);
+  settings.steps = format::number_variable(format::kStepsVariable).value_or(0);
+  settings.watcher =
+      static_cast<pid_t>(format::number_variable(format::kWatcherVariable).value_or(0));
+  settings.sampled = variable(format::kSampledVariable) != nullptr;
+}
+
+// NVTX sends its ranges to the one library that this variable names.
+void offer_nvtx(Settings& settings) {
+  constexpr const char* kName = "NVTX_INJECTION64_PATH";
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&offer_nvtx), &self) == 0) return;
+  const char* present = variable(kName);
+  if (present != nullptr && std::strcmp(basename(present), basename(self.dli_fname)) != 0) {
+    settings.other_nvtx_tool = Text(present);
+  } else {
+    export_variable(kName, absolute(Text(self.dli_fname)));
+  }
+}
+
 void read(Settings& settings) {
   const Discreet discreet;
   settings.output = absolute_output();
-  settings.max_capture = text_variable(format::kMaxCaptureVariable);
+  read_sizes(settings);
+  read_options(settings);
+  offer_nvtx(settings);
   settings.alarm = text_variable(format::kAlarmVariable);
   settings.run = {text_variable(format::kRunIdVariable), text_variable(format::kOriginVariable)};
   if (settings.run.id.empty() || settings.run.origin.empty()) {

@@ -1,7 +1,7 @@
-// What the environment asks of the shim.
+// Reads the settings from the environment.
 #pragma once
 
-#include "shim/record/destination.h"
+#include "shim/record/settings.h"
 
 namespace gpumem::shim {
 

@@ -9,6 +9,7 @@ void retire(void* /*unused*/) {
   ThreadState* thread = std::exchange(thread_state, nullptr);
   if (thread == nullptr || thread->process != existing_process()) return;
   with_lock(*thread->process, [&](Process& process) {
+    process.scopes.end_thread(thread->scopes);
     thread->next_idle = std::exchange(process.idle_threads, thread);
   });
 }
@@ -37,16 +38,23 @@ ThreadState* adopt(Process& process) {
 
 constinit thread_local ThreadState* thread_state = nullptr;
 
-ThreadState* refresh_thread_state() {
-  Process* process = this_process();
+ThreadState* quiet_thread() {
+  Process* process = quiet_process();
   if (process == nullptr) return nullptr;
   if (thread_state == nullptr || thread_state->process != process) thread_state = adopt(*process);
-  if (ThreadState* thread = thread_state) {
+  return thread_state;
+}
+
+ThreadState* refresh_thread_state() {
+  const Process* process = this_process();
+  if (process == nullptr) return nullptr;
+  if (ThreadState* thread = quiet_thread()) {
     thread->generation = process->generation;
     thread->context_handle = nullptr;
     thread->context = {};
     thread->stream_devices.clear();
     thread->counters_by_function.clear();
+    thread->kernels_by_function.clear();
   }
   return thread_state;
 }

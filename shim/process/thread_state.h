@@ -1,5 +1,5 @@
-// A thread's own copies of what it needs for a launch, so that a launch takes no lock. When the
-// thread ends, the next new thread takes them over, with its launch counters.
+// A thread's own copies of what it needs for a launch, so that a launch takes no lock, and its
+// scopes. When the thread ends, the next new thread takes them over, with its launch counters.
 #pragma once
 
 #include "shim/loader/driver.h"
@@ -12,16 +12,21 @@ struct ThreadState {
   ThreadState* next_idle = nullptr;
 
   // Good for one generation of the process's handles.
-  uint64_t generation = 0;
+  uint64_t generation = UINT64_MAX;
   CUcontext context_handle = nullptr;
   Context context;
   FlatMap<format::Account> stream_devices;
   FlatMap<format::GuardedWord*> counters_by_function;
+  FlatMap<uint32_t> kernels_by_function;
 
   FlatMap<format::GuardedWord*> counters_by_kernel;
+  ScopeStack scopes;  // under the process's lock
 };
 
 extern constinit thread_local ThreadState* thread_state;
+
+// For scopes: it starts no recording. Null without memory.
+ThreadState* quiet_thread();
 
 ThreadState* refresh_thread_state();
 

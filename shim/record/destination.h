@@ -5,18 +5,9 @@
 
 #include "gpumem/base/text.h"
 #include "gpumem/format/bytes.h"
-#include "gpumem/format/run_identity.h"
+#include "shim/record/settings.h"
 
 namespace gpumem::shim {
-
-struct Settings {
-  Text output;     // absolute
-  Text displaced;  // the folder that was asked for, if it held another run
-  format::RunIdentity run;
-  Text run_devices;  // describe_visible_devices(), where the run began
-  Text max_capture;  // as the user typed it
-  Text alarm;
-};
 
 struct Destination {
   Text nonce;

@@ -1,5 +1,5 @@
-// Publishes the live counters in shared memory (gpumem/format/shared_counters.h). When there is
-// no shared memory to be had, it does nothing.
+// Keeps the live counters (gpumem/format/shared_counters.h): in shared memory once it is open, and
+// until then, or if there is none to be had, in the process's own.
 #pragma once
 
 #include <span>
@@ -14,18 +14,18 @@ class Publisher {
   // A failure sets errno.
   bool open(const char* nonce, const char* summary_path);
 
-  void publish(format::Account account, const format::Counters& counters) {
-    if (shared_ != nullptr) shared_->account(account).publish(counters);
-  }
-  void publish(std::span<const format::DeviceIdentity> devices);
-  void mark_unreliable();
+  bool is_open() const { return shared_ != &own_; }
+
+  format::SharedCounters& live() const { return *shared_; }
+  void publish(std::span<const format::DeviceIdentity> devices) const;
 
   // Async-signal-safe.
   void withdraw() const;
 
  private:
-  format::SharedCounters* shared_ = nullptr;
+  format::SharedCounters* shared_ = &own_;
   Text path_;
+  format::SharedCounters own_{};
 };
 
 }  // namespace gpumem::shim

@@ -1,6 +1,5 @@
 #include "shim/record/recorder.h"
 
-#include "gpumem/base/size.h"
 #include "gpumem/format/staging.h"
 #include "shim/base/guest.h"
 
@@ -13,17 +12,7 @@ namespace {
 
 // Without a log, a killed process loses at most this many events.
 constexpr uint64_t kEventsBetweenCheckpoints = 1 << 14;
-constexpr uint32_t kMostNotes = 200;
 constexpr uint64_t kCacheLine = 64;
-
-uint64_t read_max_capture(const Text& typed) {
-  if (typed.empty()) return format::kDefaultMaxCapture;
-  const auto size = parse_size(typed.view());
-  if (size && *size >= format::kSmallestMaxCapture) return *size;
-  warn(Text::format("%s=%s is not a size of at least 1MiB (%s); using 1GiB",
-                    format::kMaxCaptureVariable, typed.c_str(), kSizeExamples));
-  return format::kDefaultMaxCapture;
-}
 
 }  // namespace
 
@@ -31,29 +20,50 @@ Recorder::Recorder() : start_time_(clock_.now()) { totals_.start(start_time_); }
 
 void Recorder::open(const Settings& settings) {
   const Discreet discreet;
-  max_capture_ = read_max_capture(settings.max_capture);
+  opened_ = true;
+  write_all(STDERR_FILENO, settings.complaints.view());
+  max_capture_ = settings.max_capture;
+  printer_.configure(settings.placement_file);
   destination_ = Destination::claim(settings);
   const char* stem = destination_.stem.c_str();
   if (!destination_.stem.empty() && summary_.open(stem, describe_process(settings, start_time_))) {
     log_.configure(stem);
     logging_ = appending_ = true;
+    append_early_records();
   } else {
     warn_once(Text::format("cannot record in %s: %m; the program runs on without a capture",
                            settings.output.c_str()));
     destination_.mark_lost(settings);
   }
   if (!publisher_.open(destination_.nonce.c_str(), summary_.path().c_str())) {
-    const Text message =
-        Text::format("cannot publish live counters in %s: %m; `gpumem info` will not work",
-                     format::kSharedFolder);
+    const Text message = Text::format(
+        "cannot publish live counters in %s: %m; `gpumem info`, the other live commands and "
+        "--steps will not work",
+        format::kSharedFolder);
     warn_once(message);
     finding("no_live_counters", message.view());
   }
 }
 
-void Recorder::set_devices(std::span<const format::DeviceIdentity> devices) {
-  std::ranges::copy(devices, devices_);
-  publisher_.publish(devices);
+void Recorder::append_early_records() {
+  if (!early_records_.ok()) {
+    lose(format::kLostRecords);
+    appending_ = logging_ = false;
+  }
+  for (format::Decoder in(early_records_.bytes()); in.remaining() > 0;) {
+    const auto type = static_cast<RecordType>(in.number());
+    append(type, Encoder().raw(in.block()));
+  }
+  early_records_ = {};
+  if (totals_.events() > 0) make_room();
+}
+
+void Recorder::set_devices(std::span<const format::DeviceIdentity> devices, uint64_t limit) {
+  for (size_t index = 0; index < devices.size(); ++index) {
+    uint64_t& capacity = (devices_[index] = devices[index]).capacity;
+    if (capacity > limit) unlimited_capacities_[index] = std::exchange(capacity, limit);
+  }
+  publisher_.publish({devices_, devices.size()});
 }
 
 void Recorder::use_device(format::Account device) {
@@ -63,25 +73,59 @@ void Recorder::use_device(format::Account device) {
   Encoder record;
   record.number(device).text(identity.name);
   record.block(identity.has_uuid() ? format::Bytes(identity.uuid) : format::Bytes())
-      .number(identity.capacity);
+      .number(identity.capacity)
+      .number(unlimited_capacities_[device]);
   append(RecordType::device, record);
 }
 
-format::SiteId Recorder::add_site(Place place) {
-  if (place.account >= format::kAccounts) {
+void Recorder::context(format::Account device, Caller caller) {
+  if (!format::is_device(device) || !contexts_.emplace(key_of({{device, {}}, caller})).second)
+    return;
+  use_device(device);
+  append(RecordType::context, Encoder().number(device).id(caller.stack).id(caller.scope));
+}
+
+format::SiteId Recorder::add_site(const Site& site) {
+  if (site.place.account >= format::kAccounts) {
     problem("memory was allocated on a device that could not be identified");
     return format::SiteId::none;
   }
-  const format::SiteId site = totals_.add_site(place.account);
-  if (site == format::SiteId::none) {
+  const format::SiteId id =
+      sites_.push(site) ? totals_.add_site(site.place.account) : format::SiteId::none;
+  if (id == format::SiteId::none) {
+    sites_.truncate(totals_.sites().size());
     lose(format::kLostMemory);
-    return site;
+    return id;
   }
-  use_device(place.account);
-  append(RecordType::site,
-         Encoder().number(place.account).number(static_cast<uint8_t>(place.kind)));
-  sites_.set(key_of(place), site);
-  return site;
+  use_device(format::device_of(site.place.account));
+  Encoder record;
+  record.number(site.place.account).id(site.place.kind);
+  append(RecordType::site, record.id(site.caller.stack).id(site.caller.scope).id(site.role));
+  site_ids_.set(key_of(site), id);
+  return id;
+}
+
+bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank) {
+  if (!totals_.add_scope()) return false;
+  append(RecordType::scope, Encoder().id(parent).text(name).id(rank));
+  return true;
+}
+
+void Recorder::place(const format::Placement& entry) {
+  // Without a record of the device, the analyzer could not say which card it is.
+  use_device(entry.device);
+  if (entry.operation == format::Operation::copy) use_device(entry.from);
+  if (entry.bytes != 0 && entry.operation != format::Operation::allocation) use_device(entry.to);
+  uint8_t payload[format::Placement::kLongest];
+  size_t size = 0;
+  entry.encode([&](uint8_t byte) { payload[size++] = byte; });
+  write_rare({format::EventType::placement, {}, clock_.now(), 0, 0, {payload, size}});
+  const bool named = entry.operation == format::Operation::kernel;
+  if (!printer_.print(entry, named ? kernels_[entry.what] : "")) {
+    finding("placement_not_printed",
+            "some placement lines could not be written as they happened; `gpumem report --format "
+            "placement` has them");
+  }
 }
 
 std::optional<uint32_t> Recorder::kernel(std::string_view name) {
@@ -105,9 +149,23 @@ bool Recorder::is_new_note(std::string_view sentence) {
 
 void Recorder::problem(std::string_view sentence) {
   // The first always gets through, however many findings came before it.
-  const bool first = !unreliable_;
-  mark_unreliable();
-  if (is_new_note(sentence) || first) append(RecordType::problem, Encoder().text(sentence));
+  const bool first = live().unreliable.exchange(1) == 0;
+  if (!is_new_note(sentence) && !first) return;
+  append(RecordType::problem, Encoder().text(sentence));
+  add_reason(sentence);
+}
+
+void Recorder::add_reason(std::string_view sentence) {
+  if (reason_count_ == kMostNotes || std::count(reasons_, reasons_ + reason_count_, sentence) > 0)
+    return;
+  if (const char* copy = Text(sentence).release()) reasons_[reason_count_++] = copy;
+}
+
+std::span<const char* const> Recorder::reasons() {
+  for (const format::Loss loss : {format::kLostMemory, format::kLostReentrant}) {
+    if ((lost_ & loss) != 0) add_reason(explain(loss));
+  }
+  return {reasons_, reason_count_};
 }
 
 void Recorder::finding(std::string_view kind, std::string_view sentence) {
@@ -115,6 +173,7 @@ void Recorder::finding(std::string_view kind, std::string_view sentence) {
 }
 
 uint8_t* Recorder::append(RecordType type, const Encoder& sealed, uint64_t open_size) {
+  if (!opened_) early_records_.id(type).block(sealed);
   if (!appending_) return nullptr;
   const Discreet discreet;
   uint8_t* open = summary_.append(type, sealed, open_size);
@@ -126,16 +185,11 @@ uint8_t* Recorder::append(RecordType type, const Encoder& sealed, uint64_t open_
   return open;
 }
 
-void Recorder::mark_unreliable() {
-  unreliable_ = true;
-  publisher_.mark_unreliable();
-}
-
 void Recorder::mark_lost(format::Loss loss) {
   const uint64_t lost = lost_ |= loss;
   if (summary_.is_open()) summary_.header().lost.store(lost);
   // A loss on disk leaves the live counters right.
-  if (loss == format::kLostMemory || loss == format::kLostReentrant) mark_unreliable();
+  if (loss == format::kLostMemory || loss == format::kLostReentrant) live().unreliable = 1;
 }
 
 void Recorder::lose(format::Loss loss) {
@@ -179,6 +233,7 @@ void Recorder::mark_end(int exit_code) {
 }
 
 void Recorder::finish() {
+  if (!opened_) return;
   const Discreet discreet;
   save_checkpoint();
   log_.close_segment();

@@ -14,6 +14,7 @@
 #include "shim/record/clock.h"
 #include "shim/record/destination.h"
 #include "shim/record/log_writer.h"
+#include "shim/record/placement_printer.h"
 #include "shim/record/publisher.h"
 #include "shim/record/summary_writer.h"
 
@@ -25,30 +26,63 @@ struct Place {
   format::Kind kind;
 };
 
+// The code that asked.
+struct Caller {
+  format::StackId stack = format::StackId::none;
+  format::ScopeId scope = format::ScopeId::none;
+};
+
+struct Site {
+  Place place;
+  Caller caller;
+  format::Role role = format::Role::plain;
+};
+
+// So that a site's key fits in a word.
+inline constexpr uint32_t kMostScopes = 1 << 14;
+
 class Recorder {
  public:
   Recorder();
 
-  // Until this is called it only keeps the totals.
+  // Until this is called nothing leaves the process's memory.
   void open(const Settings& settings);
 
-  void set_devices(std::span<const format::DeviceIdentity> devices);
+  // Each capacity is the card's own, and is shown as at most `limit`.
+  void set_devices(std::span<const format::DeviceIdentity> devices, uint64_t limit);
   void use_device(format::Account device);
+  void context(format::Account device, Caller caller);
 
   // None if the block cannot be counted, which has then been recorded.
-  format::SiteId site(Place place) {
-    const format::SiteId* known = sites_.find(key_of(place));
-    return known != nullptr ? *known : add_site(place);
+  format::SiteId site(const Site& site) {
+    const format::SiteId* known = site_ids_.find(key_of(site));
+    return known != nullptr ? *known : add_site(site);
+  }
+  const Site& site(format::SiteId id) const { return sites_[index_of(id)]; }
+
+  // False without memory.
+  bool add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank);
+  // For the records that only the analyzer reads: modules and stacks.
+  void describe(format::RecordType type, const format::Encoder& record) { append(type, record); }
+
+  // An event that changes an account's counters.
+  [[gnu::flatten]] void record(format::EventType type, format::SiteId id, uint64_t size,
+                               uint64_t address) {
+    const format::Event event{type, id, clock_.now(), size, address};
+    write(event);
+    const format::Account account = site(id).place.account;
+    live().account(account).publish(totals_.counters(account));
+    if (format::is_device(account)) publish_details(site(id).place, change_of(event).bytes);
+  }
+  // Any other. `subject` is its site or its scope.
+  template <class Id>
+  void note(format::EventType type, Id subject, uint64_t size = 0, uint64_t address = 0) {
+    write_rare({type, static_cast<format::SiteId>(subject), clock_.now(), size, address});
   }
 
-  [[gnu::flatten]] void record(format::EventType type, format::SiteId site, uint64_t size,
-                               uint64_t address) {
-    const format::Event event{type, site, clock_.now(), size, address};
-    if (log_.has_room() || make_room()) log_.append(event);
-    if (!totals_.apply(event)) lose(format::kLostMemory);
-    const format::Account account = totals_.site(site).account;
-    publisher_.publish(account, totals_.counters(account));
-  }
+  // Needs no lock once the recorder is open.
+  bool logs_placement() const { return live().placement.load(std::memory_order_relaxed) != 0; }
+  [[gnu::noinline]] void place(const format::Placement& entry);
 
   // Kernels of one name share a number. Nothing without memory.
   std::optional<uint32_t> kernel(std::string_view name);
@@ -69,41 +103,71 @@ class Recorder {
   void finish();
 
   const format::Totals& totals() const { return totals_; }
-  bool unreliable() const { return unreliable_; }
+  format::SharedCounters& live() const { return publisher_.live(); }
+  bool is_shared() const { return publisher_.is_open(); }
+  bool unreliable() const { return live().unreliable != 0; }
+  // They last as long as the process.
+  std::span<const char* const> reasons();
 
  private:
-  static uint64_t key_of(Place place) {
-    return uint64_t{place.account} << 8 | static_cast<uint8_t>(place.kind);
+  static uint64_t key_of(const Site& site) {
+    return uint64_t{static_cast<uint32_t>(site.caller.stack)} << 32 |
+           static_cast<uint32_t>(site.caller.scope) << 16 | site.place.account << 8 |
+           static_cast<uint8_t>(site.place.kind) << 2 | static_cast<uint8_t>(site.role);
   }
-  [[gnu::noinline]] format::SiteId add_site(Place place);
+  void write(const format::Event& event) {
+    if (log_.has_room() || make_room()) log_.append(event);
+    if (!totals_.apply(event)) lose(format::kLostMemory);
+  }
+  [[gnu::noinline]] void write_rare(const format::Event& event) { write(event); }
+  void publish_details(Place place, uint64_t change) {
+    constexpr auto relaxed = std::memory_order_relaxed;
+    format::SharedDevice& details = live().details[place.account];
+    if (place.kind == format::Kind::pool || place.kind == format::Kind::graph) {
+      details.pooled.store(details.pooled.load(relaxed) + change, relaxed);
+    }
+    const uint64_t capacity = devices_[place.account].capacity;
+    details.took_card_up_front.store(totals_.early_block(place.account).took_most_of(capacity),
+                                     relaxed);
+  }
+  [[gnu::noinline]] format::SiteId add_site(const Site& site);
+  void append_early_records();
+  void add_reason(std::string_view sentence);
   uint8_t* append(format::RecordType type, const format::Encoder& sealed, uint64_t open_size = 0);
   bool is_new_note(std::string_view sentence);
-  void mark_unreliable();
   [[gnu::noinline]] bool make_room();
   void save_checkpoint();
   void warn_once(const Text& message);
 
   Clock clock_;
   LogWriter log_;
-  Publisher publisher_;
-  FlatMap<format::SiteId> sites_;
+  FlatMap<format::SiteId> site_ids_;
+  Vec<Site> sites_;
   format::Totals totals_;
+  Publisher publisher_;
+  PlacementPrinter printer_;
 
   SummaryWriter summary_;
   Destination destination_;
   uint64_t start_time_;
   uint64_t max_capture_ = format::kDefaultMaxCapture;
+  bool opened_ = false;
+  format::Encoder early_records_;  // type, block, …: those from before it was opened
   bool logging_ = false;
   // Records are numbered by their order, so after one is lost no other may follow.
   bool appending_ = false;
   bool warned_ = false;
   std::atomic<uint64_t> lost_ = 0;
-  std::atomic<bool> unreliable_ = false;
 
   format::DeviceIdentity devices_[format::kMaxDevices] = {};
+  uint64_t unlimited_capacities_[format::kMaxDevices] = {};
   uint64_t used_devices_ = 0;  // a bit each
   Interner kernels_;
   Interner notes_;
+  FlatMap<bool> contexts_;
+  static constexpr uint32_t kMostNotes = 200;
+  const char* reasons_[kMostNotes] = {};
+  size_t reason_count_ = 0;
 };
 
 }  // namespace gpumem::shim

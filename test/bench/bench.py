@@ -14,49 +14,55 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 DRIVER = BUILD / "test/programs/libbare_driver.so"
 SHIM = BUILD / "shim/libgpumem.so"
 REPEATS = 9
+CASES = [("launch", 1, "all"), ("launch", 2, "all"), ("pair", 1, "none"), ("pair", 1, "all")]
 
 MALLOC_PAIRS = """
 import contextlib, ctypes, sys, memray
 pairs = ctypes.CDLL(sys.argv[1]).malloc_pairs
 pairs.restype = ctypes.c_double
-with memray.Tracker(sys.argv[2]) if sys.argv[2] else contextlib.nullcontext():
+tracker = memray.Tracker("memray.bin", native_traces=sys.argv[2] == "native")
+with tracker if sys.argv[2] != "off" else contextlib.nullcontext():
     print(pairs())
 """
 
 
-def measure(command: list[str | Path], preload: list[Path]) -> float:
+def measure(command: list[str | Path], preload: list[Path], stacks: str = "all") -> float:
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         environment = {**os.environ, "LD_PRELOAD": ":".join(map(str, preload))}
+        environment["GPUMEM_STACKS"] = stacks
         return float(subprocess.check_output(command, env=environment, cwd=folder))
 
 
-def calls(case: str, threads: int, profiled: bool) -> float:
+def calls(case: str, threads: int, stacks: str | None) -> float:
+    """Without the shim if `stacks` is None."""
     command: list[str | Path] = [BUILD / "test/bench/calls", case, str(threads)]
-    return measure(command, [SHIM, DRIVER] if profiled else [DRIVER])
+    return measure(command, [SHIM, DRIVER], stacks) if stacks else measure(command, [DRIVER])
 
 
-def malloc_pairs(output: str) -> float:
+def malloc_pairs(tracking: str) -> float:
     library = BUILD / "test/bench/libcalls.so"
-    return measure([sys.executable, "-c", MALLOC_PAIRS, library, output], [DRIVER])
+    return measure([sys.executable, "-c", MALLOC_PAIRS, library, tracking], [DRIVER])
 
 
 def main() -> None:
     times: dict[str, list[float]] = defaultdict(list)
     for _ in range(REPEATS):
-        for case, threads in [("launch", 1), ("launch", 2), ("pair", 1)]:
-            added = calls(case, threads, True) - calls(case, threads, False)
-            times[f"{case} {threads}"].append(added)
-        times["clock"].append(calls("clock", 1, False))
-        times["memray"].append(malloc_pairs("memray.bin") - malloc_pairs(""))
+        for case, threads, stacks in CASES:
+            added = calls(case, threads, stacks) - calls(case, threads, None)
+            times[f"{case} {threads} {stacks}"].append(added)
+        times["clock"].append(calls("clock", 1, None))
+        for tracking in ("plain", "native"):
+            times[f"memray {tracking}"].append(malloc_pairs(tracking) - malloc_pairs("off"))
 
-    print(f"{'case':30}{'gpumem adds':>12}  {'peer':36}{'':>8}{'ratio':>7}")
+    print(f"{'case':30}{'gpumem adds':>12}  {'peer':36}{'':>9}{'ratio':>7}")
     for label, case, peer_label, peer in [
-        ("launch", "launch 1", "one clock_gettime", "clock"),
-        ("launch, from two threads", "launch 2", "one clock_gettime", "clock"),
-        ("allocate/free pair", "pair 1", "what Memray adds to malloc/free", "memray"),
+        ("launch", "launch 1 all", "one clock_gettime", "clock"),
+        ("launch, from two threads", "launch 2 all", "one clock_gettime", "clock"),
+        ("allocate/free pair, no stacks", "pair 1 none", "Memray on malloc/free", "memray plain"),
+        ("allocate/free pair", "pair 1 all", "the same, with native stacks", "memray native"),
     ]:
         ours, theirs = statistics.median(times[case]), statistics.median(times[peer])
-        print(f"{label:30}{ours:9.1f} ns  {peer_label:36}{theirs:5.1f} ns{ours / theirs:7.2f}")
+        print(f"{label:30}{ours:9.1f} ns  {peer_label:36}{theirs:6.1f} ns{ours / theirs:7.2f}")
 
 
 if __name__ == "__main__":

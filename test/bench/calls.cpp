@@ -8,11 +8,19 @@
 namespace {
 
 constexpr int kRounds = 2'000'000;
+constexpr int kFrames = 15;  // with the thread's own, about 20
 
 double cpu_time() {
   timespec now{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
   return 1e9 * static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec);
+}
+
+// Calls work() so many frames down.
+[[gnu::noinline]] void descend(int frames, auto work) {
+  if (frames == 0) return work();
+  descend(frames - 1, work);
+  asm volatile("");
 }
 
 void run(const char* name) {
@@ -38,12 +46,16 @@ void run(const char* name) {
 
 // The same shape as "pair", for a profiler of malloc.
 extern "C" double malloc_pairs() {
-  void* volatile blocks[64] = {};
   const double start = cpu_time();
-  for (int round = 0; round < kRounds; ++round) {
-    std::free(blocks[round % 64]);
-    blocks[round % 64] = std::malloc(size_t{16} * (1 + round % 61));
-  }
+  std::thread([] {
+    descend(kFrames, [] {
+      void* volatile blocks[64] = {};
+      for (int round = 0; round < kRounds; ++round) {
+        std::free(blocks[round % 64]);
+        blocks[round % 64] = std::malloc(size_t{16} * (1 + round % 61));
+      }
+    });
+  }).join();
   return (cpu_time() - start) / kRounds;
 }
 
@@ -52,7 +64,8 @@ int main(int count, char** arguments) {
   std::vector<std::thread> threads(std::strtoul(arguments[2], nullptr, 10));
   use_device(0);
   const double start = cpu_time();
-  for (std::thread& thread : threads) thread = std::thread(run, arguments[1]);
+  for (std::thread& thread : threads)
+    thread = std::thread([=] { descend(kFrames, [=] { run(arguments[1]); }); });
   for (std::thread& thread : threads) thread.join();
   std::printf("%.2f\n", (cpu_time() - start) / kRounds / static_cast<double>(threads.size()));
 }

@@ -39,6 +39,7 @@ def test_a_bare_preload_records_the_same_capture(tmp_path, capture):
     [folder] = tmp_path.glob("gpumem-script-[0-9]*")
     bare = report_of(folder)
     bare["processes"][0]["pid"] = run.report["processes"][0]["pid"]
+    del run.report["nvidia_smi"]
     assert bare == run.report
 
 
@@ -209,10 +210,10 @@ def test_a_newer_format_is_refused(capture, file):
     profile(capture, *WORK)
     path = next(capture.glob(file))
     data = path.read_bytes()
-    newer = data[:8] + struct.pack("<Ii", 2, ~2) + data[16:]
-    path.write_bytes(data.replace(b'/1"', b'/2"', 1) if path.suffix == ".json" else newer)
+    newer = data[:8] + struct.pack("<Ii", 9, ~9) + data[16:]
+    path.write_bytes(data.replace(b'/1"', b'/9"', 1) if path.suffix == ".json" else newer)
     result = execute(GPUMEM, "report", path if file == "report.json" else capture)
-    assert_refused(result, 2, path, "version 2", "newer gpumem")
+    assert_refused(result, 2, path, "version 9", "newer gpumem")
 
 
 @pytest.mark.parametrize(

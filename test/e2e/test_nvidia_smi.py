@@ -199,3 +199,36 @@ def test_pool_backing_is_what_the_pools_hold_beyond_their_blocks(capture, fake, 
     fake.answer(f"{pid} 5000")
     wait_until(lambda: highest(capture) == [sample(5000, 100, backing)])
     finish(run)
+
+
+def test_the_report_splits_what_nvidia_smi_shows(capture):
+    # The pool grows in steps of 32 MiB, and gives back what is unused when the program waits.
+    words = [
+        "device",
+        0,
+        "alloc",
+        100 * MiB,
+        "pool",
+        40 * MiB,
+        "pool",
+        50 * MiB,
+        "free",
+        "say",
+        "wait",
+    ]
+    run, _ = hold(capture, *words, "sync", "alloc", 200 * MiB)
+    wait_until(lambda: highest(capture) == [sample(CONTEXT + 196 * MiB, 140 * MiB, 56 * MiB)])
+    go_on(run)
+    wait_until(lambda: highest(capture) == [sample(CONTEXT + 364 * MiB, 340 * MiB, 24 * MiB)])
+    run.stdout.readline()
+    finish(run)
+    [device] = report_of(capture)["nvidia_smi"]
+    assert [device[name] for name in ("device", "tracked", "pool_backing", "remainder")] == [
+        "GPU:0",
+        340 * MiB,
+        24 * MiB,
+        CONTEXT,
+    ]
+    text = " ".join(output_of(GPUMEM, "report", capture).split())
+    assert "Why nvidia-smi says more GPU:0 showed 748 MiB" in text
+    assert "24 MiB kept by the driver's pools for reuse 384 MiB contexts" in text

@@ -102,7 +102,7 @@ def test_the_static_runtime_gets_the_wrapper_of_the_right_abi(
 
 
 def test_every_answer_of_the_resolver_keeps_its_abi(capture, real, hooked):
-    names = [*sorted({family(name) for name in hooked}), "cuMemcpyAsync", "cuNoSuchCall"]
+    names = [*sorted({family(name) for name in hooked}), "cuEventRecord", "cuNoSuchCall"]
     command = [sys.executable, "-c", ASK_EVERYTHING, *names]
     plain = output_of(*command, env=real)
     profiled = profile(capture, *command, gpu=None, env=real).stdout

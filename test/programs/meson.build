@@ -1,8 +1,17 @@
 # The .cu programs are built by the tests, with the runtime that the GPU at hand calls for.
-program_options = {'include_directories': root, 'dependencies': [cuda13, threads, dl]}
+program_options = {
+  'include_directories': [root, include],
+  'dependencies': [cuda13, cuda_tools, threads, dl],
+  'override_options': ['debug=true'],
+}
 
-foreach name : ['launch_rules', 'memory_rules', 'random_calls', 'script', 'sharing_rules', 'threads']
+foreach name : ['api_user', 'forks', 'launch_rules', 'limit_rules', 'memory_rules', 'placement', 'random_calls',
+                'script', 'sharing_rules', 'sites', 'steps', 'threads']
   executable(name, name + '.cpp', link_with: sim_driver, kwargs: program_options)
+endforeach
+foreach name, frame : {'first': '256', 'other': '4096'}
+  shared_module(name + '_plugin', 'late_plugin.c', c_args: ['-DNAME=' + name + '_cache', '-DFRAME=' + frame],
+                link_with: sim_driver, kwargs: program_options)
 endforeach
 foreach name : ['plugin', 'early_and_late']
   shared_module(name, name + '.cpp', link_with: sim_driver, kwargs: program_options)

@@ -1,11 +1,13 @@
 // Does what its arguments say, in order:
 //
 //   init | device N | alloc BYTES | free (the newest) | launch NAME | churn ROUNDS
+//   try BYTES (which must run out of memory) | push NAME | pop (NVTX ranges) | pool BYTES | sync
 //   say (prints its PID) | wait (for a line) | sleep MS | exit N | _exit N | kill SIGNAL
 //   fork N, clone N (the child does the next N words; the parent waits) | exec (does the rest)
 //   alarm MICROSECONDS (then a signal handler allocates 5000 bytes and calls exit)
 //   vfork (a child that exits at once) | setenv NAME VALUE | chdir DIR | reopen FILE
 #include <fcntl.h>
+#include <nvtx3/nvToolsExt.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -50,6 +52,17 @@ bool call_cuda(const char* word, char**& next) {
     use_device(static_cast<int>(number()));
   } else if (is("alloc")) {
     blocks[block_count++] = allocate(number());
+  } else if (is("try")) {
+    CUdeviceptr block = 0;
+    EXPECT(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2(&block, number()));
+  } else if (is("pool")) {
+    OK(cuMemAllocAsync(&blocks[block_count++], number(), nullptr));
+  } else if (is("sync")) {
+    OK(cuCtxSynchronize());
+  } else if (is("push")) {
+    nvtxRangePushA(*next++);
+  } else if (is("pop")) {
+    nvtxRangePop();
   } else if (is("free")) {
     OK(cuMemFree_v2(blocks[--block_count]));
   } else if (is("launch")) {

@@ -19,16 +19,21 @@ namespace {
 class Writer {
  public:
   explicit Writer(const Path& folder) {
-    recorder_->open({Text(folder.string()),
-                     {},
-                     {Text("run"), Text("origin")},
-                     Text("unset"),
-                     Text("1MiB"),
-                     {}});
-    site_ = recorder_->site({0, format::Kind::plain});
+    shim::Settings settings;
+    settings.output = Text(folder.string());
+    settings.run = {Text("run"), Text("origin")};
+    settings.max_capture = 1 << 20;
+    recorder_->open(settings);
+    recorder_->describe(format::RecordType::module,
+                        format::Encoder().text("lib").text("").text("id").number(0).number(0));
+    recorder_->describe(format::RecordType::stack, format::Encoder().number(1).number(0x1234));
+    recorder_->add_scope(format::ScopeId::none, "step", format::StepRank::named_so);
+    recorder_->note(EventType::scope_open, format::ScopeId{1});
+    site_ = recorder_->site({{0, format::Kind::plain}, {format::StackId{1}, format::ScopeId{1}}});
   }
   void allocate(uint64_t size) { recorder_->record(EventType::allocation, site_, size, size << 8); }
   void free(uint64_t size) { recorder_->record(EventType::free, site_, size, size << 8); }
+  void fail(uint64_t size) { recorder_->record(EventType::failure, site_, size, 0); }
   void churn(int rounds) {
     for (int round = 0; round < rounds; ++round) {
       allocate(1);
@@ -98,6 +103,7 @@ TEST_CASE_METHOD(Folder, "a cut or a flipped byte never gives a silently wrong r
   writer.allocate(1000);
   writer.allocate(70'000);
   writer.launch();
+  writer.fail(1 << 30);
   writer.free(1000);
   writer.end(finished);
   const report::Report whole = report();

@@ -12,7 +12,7 @@ endif
 
 subdir('sim')
 
-foreach name : ['capture', 'ledger', 'text']
+foreach name : ['capture', 'ledger', 'scope', 'text']
   test(
     name,
     executable(

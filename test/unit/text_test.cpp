@@ -1,5 +1,7 @@
 #include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
 #include "analyzer/report/table.h"
+#include "analyzer/symbols/stacks.h"
 #include "gpumem/base/device_name.h"
 #include "gpumem/base/size.h"
 #include "test/unit/catch.h"
@@ -65,4 +67,44 @@ TEST_CASE("text for a terminal has no control characters") {
   CHECK(command_line({"run", "it's", "", "a=b"}) == "run 'it'\\''s' '' a=b");
   CHECK(demangled("f") == "f");
   CHECK(demangled("_Z5scalePfi") == "scale(float*, int)");
+}
+
+TEST_CASE("a function's short name has no types in it") {
+  const std::pair<const char*, const char*> cases[] = {
+      {"main", "main"},
+      {"void ns::Pool<float, std::less<int> >::grow<3>(char const*, void (*)(int)) const &",
+       "ns::Pool::grow"},
+      {"(anonymous namespace)::load[abi:cxx11](int)", "load"},
+      {"Buffer::operator new(unsigned long)", "Buffer::operator new"},
+      {"Key::operator<(Key const&) const", "Key::operator<"},
+      {"train(int)::{lambda(int)#1}::operator()(int) const", "train::{lambda#1}::operator()"},
+      {"(code made at run time)", "(code made at run time)"},
+  };
+  for (const auto& [name, expected] : cases) CHECK(report::short_name(name) == expected);
+}
+
+TEST_CASE("a stack begins with the code that called the static runtime") {
+  const auto first_of = [](std::initializer_list<const char*> names) {
+    report::Stack stack;
+    for (const char* name : names) stack.push_back({name, {}, {}, "train"});
+    symbols::drop_runtime_frames(stack);
+    return stack.at(0).function;
+  };
+  CHECK(first_of({"libcudart_static_5382377d", "__cudart512", "cudaMalloc",
+                  "cudaError cudaMalloc<float>(float**, unsigned long)", "load()"}) == "load()");
+  CHECK(first_of({"train+0x91a2", "train+0x4c10", "cudaMallocAsync", "cudaSetup", "main"}) ==
+        "cudaSetup");
+  // These are the program's own.
+  CHECK(first_of({"cudaSetup", "main"}) == "cudaSetup");
+  CHECK(first_of({"train+0x91a2", "main"}) == "train+0x91a2");
+}
+
+TEST_CASE("the text names a library's entry point and the user's code, not what lies between") {
+  const report::Stack stack{{"libcublas.so.13+0x9a0", {}, {}, "libcublas.so.13"},
+                            {"libcublas.so.13+0x711", {}, {}, "libcublas.so.13"},
+                            {"cublasCreate_v2", {}, {}, "libcublas.so.13"},
+                            {"std::call_once<int>(int)", "/usr/include/c++/12/mutex", 900, "train"},
+                            {"solve(int)", "/src/solver.cpp", 88, "train"}};
+  CHECK(report::one_line({1, 1, {}, "step", stack}) ==
+        "cublasCreate_v2 in libcublas.so.13 < solve at solver.cpp:88, scope step");
 }

@@ -4,12 +4,25 @@
 
 #include <strings.h>
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace gpumem {
+
+// GPU-xxxxxxxx-xxxx-…, as nvidia-smi prints it, and a NUL.
+inline std::array<char, 41> uuid_chars(std::span<const uint8_t, 16> uuid) {
+  std::array<char, 41> text{'G', 'P', 'U'};
+  char* next = text.data() + 3;
+  for (size_t index = 0; index < uuid.size(); ++index) {
+    if (index == 0 || (index >= 4 && index <= 10 && index % 2 == 0)) *next++ = '-';
+    for (const int shift : {4, 0}) *next++ = "0123456789abcdef"[uuid[index] >> shift & 15];
+  }
+  return text;
+}
 
 struct DeviceName {
   std::optional<uint32_t> ordinal;

@@ -48,6 +48,11 @@ class Vec {
 
   void truncate(size_t size) { size_ = std::min(size, size_); }
 
+  void erase(size_t index) {
+    std::copy(begin() + index + 1, end(), begin() + index);
+    --size_;
+  }
+
   // The caller now owns the items, which came from malloc.
   T* release() {
     size_ = capacity_ = 0;

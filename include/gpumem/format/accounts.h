@@ -38,9 +38,19 @@ enum class Kind : uint8_t {
   pool_block = 9,  // handed out by the program's own pool
 };
 
-// Sites count from 1, in the order of their records in the summary.
+// Why a site's blocks may stay allocated without being leaks.
+enum class Role : uint8_t { plain = 0, kept = 1, pool_segment = 2 };
+
+// Which scope is the step: the highest of these among those that repeat.
+enum class StepRank : uint8_t { never = 0, top_level = 1, named_so = 2, chosen = 3 };
+
+// Each counts from 1, in the order of its records in the summary.
 enum class SiteId : uint32_t { none = 0 };
+enum class ScopeId : uint32_t { none = 0 };
+enum class StackId : uint32_t { none = 0 };
 constexpr uint32_t index_of(SiteId site) { return static_cast<uint32_t>(site) - 1; }
+constexpr uint32_t index_of(ScopeId scope) { return static_cast<uint32_t>(scope) - 1; }
+constexpr uint32_t index_of(StackId stack) { return static_cast<uint32_t>(stack) - 1; }
 
 struct Counters {
   uint64_t current = 0;

@@ -76,12 +76,16 @@ class Encoder {
     put_number(number, [&](uint8_t byte) { ok_ &= bytes_.push(byte); });
     return *this;
   }
-  // A length, then that many bytes.
-  Encoder& block(Bytes bytes) {
-    number(bytes.size());
+  template <class Enum>
+  Encoder& id(Enum value) {
+    return number(static_cast<uint64_t>(value));
+  }
+  Encoder& raw(Bytes bytes) {
     ok_ &= bytes_.append(bytes);
     return *this;
   }
+  // A length, then that many bytes.
+  Encoder& block(Bytes bytes) { return number(bytes.size()).raw(bytes); }
   Encoder& block(const Encoder& inner) {
     ok_ &= inner.ok_;
     return block(inner.bytes());

@@ -5,6 +5,9 @@
 // The opening makes a segment readable alone. An event is a run of numbers:
 //
 //   type | ns since the event before | site | size | address, less the one before, zigzagged
+//
+// From `untidy` on the address is written as it is, and the fields mean what EventType says.
+// Version 1 has the types up to `failure`.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +17,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSegmentSignature = signature("gpumemLG", 1);
+inline constexpr Signature kSegmentSignature = signature("gpumemLG", 2);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
 
 struct SegmentHeader {
@@ -32,8 +35,15 @@ enum class EventType : uint8_t {
   restore = 4,   // takes back a free, because the driver refused the call
   restore_teardown = 5,
   failure = 6,  // out of memory
+  // A block changes its role, and so its site. These come in pairs, and are no call's.
+  move_out = 7,
+  move_in = 8,
+  untidy = 9,        // a tidy scope left this block behind; address: that scope
+  scope_open = 10,   // site: the scope
+  scope_close = 11,  // site: the scope; size: events since it opened; address: its calls that ended
+  placement = 12,    // followed by a block: an encoded Placement
 };
-inline constexpr uint32_t kEventTypes = 7;
+inline constexpr uint32_t kEventTypes = 13;
 
 struct Event {
   EventType type;
@@ -41,9 +51,14 @@ struct Event {
   uint64_t time;  // CLOCK_MONOTONIC, in ns
   uint64_t size;
   uint64_t address;  // or the handle, of a block that has no address
+  Bytes payload = {};
+
+  bool has_site() const { return type <= EventType::untidy; }
+  bool has_scope() const { return type == EventType::scope_open || type == EventType::scope_close; }
+  ScopeId scope() const { return static_cast<ScopeId>(site); }
 };
 
-inline constexpr size_t kMaxEventSize = 48;
+inline constexpr size_t kMaxEventSize = 128;
 
 // What the next event is relative to. A segment starts from its opening's time and address 0.
 struct EventCursor {
@@ -57,9 +72,16 @@ struct EventCursor {
     put_number(event.time - time, put);
     put_number(static_cast<uint32_t>(event.site), put);
     put_number(event.size, put);
-    put_number(step << 1 ^ -(step >> 63), put);
     time = event.time;
-    address = event.address;
+    if (event.type < EventType::untidy) {
+      put_number(step << 1 ^ -(step >> 63), put);
+      address = event.address;
+      return;
+    }
+    put_number(event.address, put);
+    if (event.type != EventType::placement) return;
+    put_number(event.payload.size(), put);
+    for (const uint8_t byte : event.payload) put(byte);
   }
 
   bool decode(Decoder& in, Event& event) {
@@ -69,7 +91,8 @@ struct EventCursor {
     event.site = SiteId{in.below(UINT32_MAX)};
     event.size = in.number();
     const uint64_t step = in.number();
-    event.address = address += step >> 1 ^ -(step & 1);
+    event.address = event.type < EventType::untidy ? address += step >> 1 ^ -(step & 1) : step;
+    if (event.type == EventType::placement) event.payload = in.block();
     return in.ok() && type != 0;
   }
 };

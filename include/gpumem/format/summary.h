@@ -5,6 +5,7 @@
 //
 // Sealed bytes are numbers and texts (bytes.h). A reader skips record types that it does not
 // know and fields after those that it knows, so both can be added without a new version.
+// Version 1 has no stacks, scopes or in-use accounts, and its checkpoints know no holders.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSummarySignature = signature("gpumemSM", 1);
+inline constexpr Signature kSummarySignature = signature("gpumemSM", 2);
 
 struct SummaryHeader {
   Signature signature;
@@ -35,19 +36,33 @@ enum Loss : uint64_t {
   kLostReentrant = 8,  // a signal handler called CUDA while its thread was recording
 };
 
+inline const char* explain(Loss loss) {
+  if (loss == kLostMemory) return "the host had no memory left for gpumem's records";
+  if (loss == kLostReentrant) return "a signal handler called CUDA while a call was being recorded";
+  return "part of its capture could not be written";
+}
+
 enum class RecordType : uint32_t {
   padding = 0,
   // pid, monotonic ns, the same moment in Unix ns, host, origin, arguments (NUL after each),
   // 1 + rank or 0, CUDA_VISIBLE_DEVICES (optional), the same where the run began (optional)
   process = 1,
-  device = 2,    // ordinal, name, UUID (16 bytes, or none), capacity; written at its first use
-  site = 3,      // account, kind
+  // ordinal, name, UUID (16 bytes, or none), capacity, the card's own capacity if that was limited
+  // or else 0; written at its first use
+  device = 2,
+  site = 3,      // account, kind, stack, scope, role
   kernel = 4,    // name; kernels count from 0
   launches = 5,  // kernel, device; open: a GuardedWord that one thread at a time counts in
   // Open: CheckpointHeader and encoded Totals. Two take turns, so one is always whole.
   checkpoint = 6,
   problem = 7,  // a sentence that says why the bytes may be wrong
   finding = 8,  // kind, sentence
+  // A program or library; they count from 1. Its name, its path, its build id, and for a file with
+  // no build id its size and its time of change in ns, or zeros.
+  module = 9,
+  stack = 10,    // innermost first: module, return address less its base; or 0, the address
+  scope = 11,    // parent, name, StepRank
+  context = 12,  // device, stack, scope; written when a context is made there
 };
 
 struct RecordHeader {

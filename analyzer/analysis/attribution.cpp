@@ -1,0 +1,222 @@
+#include "analyzer/analysis/attribution.h"
+
+#include <fmt/format.h>
+
+#include "analyzer/base/strings.h"
+
+namespace gpumem::analysis {
+namespace {
+
+using capture::SiteRecord;
+using format::Holding;
+using format::SiteTotals;
+
+// One of the run's accounts, or one process's share of it.
+struct View {
+  Parts parts;
+  report::Level level;
+  std::optional<size_t> index;
+};
+
+View view_of(const Run& run, size_t index) { return {run.parts(index), run.level(index), index}; }
+
+View view_of(const Run& run, Part part) {
+  return {{part}, {run.counters(part).current, run.counters(part).peak, {}}, std::nullopt};
+}
+
+template <class Pick>
+Holdings gather(const Run& run, const Parts& parts, Pick pick) {
+  Holdings holdings;
+  for (const Part part : parts)
+    run.sites.add(holdings, part.process, run.totals(part.process), part.account, pick);
+  return holdings;
+}
+
+uint64_t bytes_of(const Holdings& holdings) {
+  uint64_t bytes = 0;
+  for (const auto& [group, holding] : holdings) bytes += holding.bytes;
+  return bytes;
+}
+
+void add_own_peak(const Run& run, Part part, Holdings& holdings) {
+  const format::Totals& totals = run.totals(part.process);
+  run.sites.add(holdings, part.process, totals, part.account,
+                [&](const SiteTotals& site, const SiteRecord&) { return totals.at_peak(site); });
+}
+
+// A process's own peak is known whatever was dropped, so that is used wherever it will do.
+Holdings at_peak(const Run& run, const View& view) {
+  Holdings holdings;
+  const auto alone = std::ranges::find(view.parts, view.level.peak,
+                                       [&](Part part) { return run.counters(part).peak; });
+  const bool shared =
+      std::ranges::count_if(view.parts, [&](Part part) { return run.counters(part).peak > 0; }) > 1;
+  if (view.index && shared) {
+    Holders::AtPeak replayed = run.holders.at_peak(*view.index);
+    holdings = std::move(replayed.holdings);
+    for (const Part part : view.parts) {
+      const uint64_t unknown = replayed.unknown[part.process];
+      if (unknown == run.counters(part).peak) {
+        add_own_peak(run, part, holdings);
+      } else {
+        holdings[SiteTable::kUnknown].bytes += unknown;
+      }
+    }
+  }
+  if (bytes_of(holdings) != view.level.peak && alone != view.parts.end()) {
+    holdings.clear();
+    add_own_peak(run, *alone, holdings);
+  }
+  // Only a damaged capture gets here with a wrong sum.
+  if (bytes_of(holdings) > view.level.peak) holdings.clear();
+  holdings[SiteTable::kUnknown].bytes += view.level.peak - bytes_of(holdings);
+  return holdings;
+}
+
+Holding never_freed(const SiteTotals& site, const SiteRecord& /*record*/) {
+  return Holding(site.held.now()) += site.torn_down;
+}
+
+// Nothing if a process that had some of this memory did not get to its end.
+std::optional<Holdings> leaks(const Run& run, const Parts& parts) {
+  for (const Part part : parts) {
+    const Ending ending = run.endings[part.process];
+    const bool ended = ending == Ending::exited || ending == Ending::replaced_by_exec;
+    if (!ended && (format::is_device(part.account) || run.counters(part).allocations > 0))
+      return std::nullopt;
+  }
+  return gather(run, parts, [](const SiteTotals& site, const SiteRecord& record) {
+    return record.role == format::Role::plain ? never_freed(site, record) : Holding{};
+  });
+}
+
+std::vector<report::Library> libraries(const Run& run, const View& view, const Holdings& held,
+                                       const std::optional<Holdings>& leaked) {
+  std::map<std::optional<std::string>, report::Library> by_name;
+  const bool thinned = std::ranges::any_of(
+      view.parts, [&](Part part) { return run.replay.log(part.process).dropped_events() > 0; });
+  for (const auto& [name, peak] : run.holders.library_peaks(view.index.value_or(0))) {
+    if (!thinned) by_name[name].peak = peak.bytes;
+    by_name[name].largest = run.sites.site(peak.largest, peak.largest_holding);
+  }
+  for (const auto& [group, holding] : held) {
+    if (!holding.empty()) by_name[run.sites.library(group)].at_peak += holding.bytes;
+  }
+  for (const auto& [group, holding] : leaked.value_or(Holdings())) {
+    std::optional<uint64_t>& bytes = by_name[run.sites.library(group)].leaked;
+    bytes = bytes.value_or(0) + holding.bytes;
+  }
+  std::vector<report::Library> all;
+  for (auto& [name, library] : by_name) {
+    library.library = name;
+    if (leaked) library.leaked = library.leaked.value_or(0);
+    all.push_back(std::move(library));
+  }
+  std::ranges::stable_sort(all, std::greater(), [](const report::Library& library) {
+    return std::pair(library.at_peak, library.peak);
+  });
+  return all;
+}
+
+Part pool_of(Part part) { return {part.process, format::in_use_of(part.account)}; }
+
+void add_growth(const Run& run, const Parts& parts, report::DeviceDetail& detail) {
+  Holdings growing;
+  for (const Part part : parts) {
+    const Part judged = run.counters(pool_of(part)).allocations > 0 ? pool_of(part) : part;
+    const std::optional<Growth::Result> growth = run.growth.of(judged.process, judged.account);
+    if (!growth) continue;
+    detail.growth_per_step = static_cast<int64_t>(
+        static_cast<uint64_t>(detail.growth_per_step.value_or(0)) + growth->per_step);
+    for (const auto& [group, holding] : growth->growing) growing[group] += holding;
+  }
+  if (detail.growth_per_step) detail.growing = run.sites.sites(growing);
+}
+
+void add_memory_growth(const Run& run, const View& view, report::DeviceDetail& detail) {
+  uint64_t largest = 0;
+  uint64_t allocations = 0;
+  uint64_t capacity = 0;
+  for (const Part part : view.parts) {
+    if (auto evidence = up_front_evidence(run, part)) {
+      detail.memory_growth = false;
+      detail.memory_growth_evidence = std::move(evidence);
+      return;
+    }
+    largest = std::max(largest, run.totals(part.process).early_block(part.account).size);
+    allocations += run.counters(part).allocations;
+    capacity = run.process(part.process).devices.at(part.account).capacity.value_or(0);
+  }
+  if (capacity == 0) return;
+  detail.memory_growth = true;
+  detail.memory_growth_evidence =
+      allocations == 0 ? "it allocated nothing"
+      : largest <= capacity / 2
+          ? fmt::format("the largest of its first allocations took {} of the card",
+                        percent(largest, capacity))
+          : fmt::format(
+                "an early allocation took {} of the card, but came on top of others or was given "
+                "back",
+                percent(largest, capacity));
+}
+
+report::DeviceDetail detail_of(const Run& run, const View& view, const View& pool) {
+  report::DeviceDetail detail;
+  for (const Part part : view.parts)
+    detail.unlimited_capacity =
+        run.process(part.process).devices.at(part.account).unlimited_capacity;
+  const Holdings held = at_peak(run, view);
+  const std::optional<Holdings> leaked = leaks(run, view.parts);
+  detail.at_peak = run.sites.sites(held);
+  if (leaked) {
+    detail.leaks = run.sites.sites(*leaked);
+  } else {
+    Parts last = view.parts;
+    if (view.index) std::erase_if(last, [&](Part part) { return !run.is_last(part.process); });
+    detail.at_end = run.sites.sites(gather(
+        run, last, [](const SiteTotals& site, const SiteRecord&) { return site.held.now(); }));
+  }
+  if (view.index) detail.libraries = libraries(run, view, held, leaked);
+  add_memory_growth(run, view, detail);
+  add_growth(run, view.parts, detail);
+  if (std::ranges::any_of(pool.parts,
+                          [&](Part part) { return run.counters(part).allocations > 0; })) {
+    detail.in_use = {pool.level, "custom", run.sites.sites(at_peak(run, pool)),
+                     run.sites.sites(gather(run, pool.parts, never_freed))};
+  }
+  return detail;
+}
+
+}  // namespace
+
+report::DeviceDetail device_detail(const Run& run, size_t index) {
+  return detail_of(run, view_of(run, index), view_of(run, run.map.in_use_index(index)));
+}
+
+report::DeviceDetail device_detail(const Run& run, Part part) {
+  return detail_of(run, view_of(run, part), view_of(run, pool_of(part)));
+}
+
+std::vector<report::OtherMemory> other_memory(const Run& run) {
+  std::vector<report::OtherMemory> all;
+  for (const auto& [name, account] :
+       {std::pair("managed", format::kManaged), std::pair("pinned", format::kPinned)}) {
+    const View view = view_of(run, run.map.index(account));
+    if (view.level.peak == 0) continue;
+    all.push_back({name, run.sites.sites(at_peak(run, view)), std::nullopt});
+    if (const auto leaked = leaks(run, view.parts)) all.back().leaks = run.sites.sites(*leaked);
+  }
+  return all;
+}
+
+std::optional<std::string> up_front_evidence(const Run& run, Part part) {
+  const format::EarlyBlock& block = run.totals(part.process).early_block(part.account);
+  const uint64_t capacity = run.process(part.process).devices.at(part.account).capacity.value_or(0);
+  if (!block.took_most_of(capacity)) return std::nullopt;
+  return fmt::format("{} took {}, {} of the card, in one block",
+                     block.number == 1 ? "its first allocation"
+                                       : fmt::format("its allocation number {}", block.number),
+                     human_size(block.size), percent(block.size, capacity));
+}
+
+}  // namespace gpumem::analysis

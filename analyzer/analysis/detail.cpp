@@ -1,0 +1,108 @@
+#include "analyzer/analysis/detail.h"
+
+#include "analyzer/analysis/attribution.h"
+
+namespace gpumem::analysis {
+namespace {
+
+// A failure's holders repeat in every entry, so the small ones are summed.
+constexpr size_t kHoldersListed = 50;
+
+void add_figures(report::ScopeLevel& level, format::ScopeTotals::Figures figures) {
+  level.peak = std::max(level.peak, figures.peak);
+  level.net = static_cast<int64_t>(static_cast<uint64_t>(level.net) + figures.net);
+}
+
+std::vector<report::Scope> scopes(const Run& run) {
+  // In the order in which they first began, each after the one around it.
+  std::map<std::string, std::vector<size_t>> places;
+  std::map<std::pair<std::vector<size_t>, size_t>, report::Scope> rows;
+  for (size_t process = 0; process < run.endings.size(); ++process) {
+    const capture::Summary& summary = run.process(process);
+    const format::ScopeTotals& totals = run.totals(process).scopes();
+    for (uint32_t number = 1; number <= summary.scopes.size(); ++number) {
+      const format::ScopeId scope{number};
+      const std::string& path = run.sites.scope_path(process, scope);
+      const format::ScopeId parent = summary.scopes[number - 1].parent;
+      std::vector<size_t>& place = places[path];
+      if (place.empty()) {
+        if (parent != format::ScopeId::none) place = places[run.sites.scope_path(process, parent)];
+        place.push_back(places.size());
+      }
+      if (totals.calls(scope).begun == 0) continue;
+      for (const auto& [account, record] : summary.devices) {
+        const size_t index = run.map.index(process, account);
+        report::Scope& row = rows[{place, index}];
+        row.name = path;
+        row.device = run.map.devices()[index].name();
+        row.host = run.host_label(summary.host);
+        row.calls += totals.calls(scope).begun;
+        add_figures(row, totals.figures(scope, account));
+        if (run.counters({process, format::in_use_of(account)}).allocations == 0) continue;
+        add_figures(row.in_use ? *row.in_use : row.in_use.emplace(),
+                    totals.figures(scope, format::in_use_of(account)));
+      }
+    }
+  }
+  std::vector<report::Scope> all;
+  all.reserve(rows.size());
+  for (auto& [place, row] : rows) all.push_back(std::move(row));
+  return all;
+}
+
+report::OutOfMemory describe(const Run& run, size_t process, const Failures::Failure& failure) {
+  const capture::Summary& summary = run.process(process);
+  const format::Totals& totals = run.totals(process);
+  const format::Account account = totals.site(failure.site).account;
+  report::Site asker = run.sites.site(run.sites.group(process, failure.site), {});
+
+  report::OutOfMemory entry;
+  entry.device = format::is_device(account)
+                     ? run.map.devices()[run.map.index(process, account)].name()
+                 : account == format::kManaged ? "managed"
+                                               : "CPU:0";
+  entry.host = run.host_label(summary.host);
+  entry.pid = summary.pid;
+  entry.rank = summary.rank;
+  entry.requested = failure.size;
+  // Other memory will do as well, if the program then came to a good end.
+  entry.recovered = totals.counters(account).allocations > failure.allocations ||
+                    (summary.exit_code == 0 &&
+                     totals.sum(&format::Counters::allocations) > failure.allocations_anywhere);
+  entry.library = std::move(asker.library);
+  entry.scope = std::move(asker.scope);
+  entry.stack = std::move(asker.stack);
+  entry.holders = run.sites.sites(failure.holders, kHoldersListed);
+  if (!failure.in_use_holders.empty())
+    entry.in_use_holders = run.sites.sites(failure.in_use_holders, kHoldersListed);
+  return entry;
+}
+
+std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
+  std::multimap<uint64_t, report::OutOfMemory> by_time;
+  for (size_t process = 0; process < run.endings.size(); ++process) {
+    for (const Failures::Failure& failure : run.failures.of(process, run.totals(process))) {
+      by_time.emplace(run.replay.unix_time(process, failure.time), describe(run, process, failure));
+    }
+  }
+  std::vector<report::OutOfMemory> all;
+  all.reserve(by_time.size());
+  for (auto& [time, entry] : by_time) all.push_back(std::move(entry));
+  return all;
+}
+
+}  // namespace
+
+report::RunDetail run_detail(const Run& run) {
+  report::RunDetail detail;
+  for (const capture::RunRecord& record : run.capture.runs) {
+    if (record.stopped) detail.stopped = record.stopped;
+  }
+  detail.steps = run.growth.steps();
+  detail.scopes = scopes(run);
+  detail.other_memory = other_memory(run);
+  detail.out_of_memory = out_of_memory(run);
+  return detail;
+}
+
+}  // namespace gpumem::analysis

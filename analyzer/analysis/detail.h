@@ -1,0 +1,10 @@
+// The parts of the report that speak of the whole run: its scopes, its steps and its failures.
+#pragma once
+
+#include "analyzer/analysis/run.h"
+
+namespace gpumem::analysis {
+
+report::RunDetail run_detail(const Run& run);
+
+}  // namespace gpumem::analysis

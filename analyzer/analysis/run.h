@@ -1,0 +1,55 @@
+// A capture, replayed once through every analysis. The parts of the report are read off this.
+#pragma once
+
+#include "analyzer/analysis/failures.h"
+#include "analyzer/analysis/growth.h"
+#include "analyzer/analysis/peaks.h"
+
+namespace gpumem::analysis {
+
+enum class Ending : uint8_t { exited, replaced_by_exec, killed, stopped, running };
+
+// One process's share of one of the run's accounts.
+struct Part {
+  size_t process;
+  format::Account account;
+};
+using Parts = std::vector<Part>;
+
+class Run {
+ public:
+  explicit Run(const capture::Capture& given);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() = default;
+
+  const capture::Summary& process(size_t index) const { return capture.processes[index]; }
+  const format::Totals& totals(size_t process) const { return replay.log(process).totals(); }
+  const format::Counters& counters(Part part) const {
+    return totals(part.process).counters(part.account);
+  }
+  // By DeviceMap's index.
+  Parts parts(size_t index) const;
+  report::Level level(size_t index) const;
+
+  // Whether the process's bytes are in the report's `current`.
+  bool is_last(size_t process) const { return std::ranges::count(last_, process) > 0; }
+  // Null in a run on one host.
+  std::optional<std::string> host_label(const std::string& host) const;
+
+  const capture::Capture& capture;
+  const std::vector<Ending> endings;
+  const DeviceMap map;
+  const SiteTable sites;
+  capture::Replay replay;
+  Peaks peaks;
+  Peaks latest_peaks;  // as if each killed process had lived to the end
+  Holders holders;
+  Failures failures;
+  Growth growth;
+
+ private:
+  std::vector<size_t> last_;
+};
+
+}  // namespace gpumem::analysis

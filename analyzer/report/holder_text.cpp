@@ -1,0 +1,167 @@
+#include "analyzer/report/holder_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
+#include "analyzer/report/table.h"
+
+namespace gpumem::report {
+namespace {
+
+constexpr size_t kSitesShown = 5;
+constexpr size_t kLesserSitesShown = 3;
+constexpr size_t kScopesShown = 20;
+
+std::string section(const std::string& title, const Sites& sites, bool with_shares,
+                    size_t most = kSitesShown) {
+  if (sites.empty()) return "";
+  return "\n" + paragraph("  ", title) + sites_text(sites, with_shares ? bytes_of(sites) : 0, most);
+}
+
+std::string signed_size(int64_t bytes) {
+  const auto size = static_cast<uint64_t>(bytes);
+  return bytes == 0 ? "0 B" : bytes > 0 ? "+" + human_size(size) : "-" + human_size(-size);
+}
+
+std::string steps_text(const Report& report) {
+  if (!report.detail || !report.detail->steps) return "";
+  return fmt::format(" ({} of the scope {})", counted(report.detail->steps->count, "call", "calls"),
+                     shortened(report.detail->steps->scope, 60));
+}
+
+std::string growth_section(const Report& report, const DeviceDetail& detail) {
+  if (!detail.growth_per_step) return "";
+  const int64_t growth = *detail.growth_per_step;
+  const std::string title = growth > 0
+                                ? fmt::format("GROWS by {} a step after warm-up{}",
+                                              human_size(growth), steps_text(report))
+                                : fmt::format("Does not grow after warm-up{}", steps_text(report));
+  if (!detail.growing || detail.growing->empty()) return "\n" + paragraph("  ", title);
+  return section(title + (growth > 0 ? "; each step adds" : ", though each step adds"),
+                 *detail.growing, false);
+}
+
+std::string library_section(const DeviceDetail& detail) {
+  if (!detail.libraries || detail.libraries->size() < 2) return "";
+  Table table("lrrrl");
+  table.add({"", "at the peak", "own peak", detail.leaks ? "leaked" : "", "largest site"});
+  for (const Library& library : *detail.libraries) {
+    table.add({library.library.value_or("(unknown)"), human_size(library.at_peak),
+               library.peak ? human_size(*library.peak) : "?",
+               library.leaked ? human_size(*library.leaked) : "",
+               library.largest ? headline(library.largest->stack) : ""});
+  }
+  return "\n  By library\n" + table.text(4);
+}
+
+std::string leak_title(const Sites& leaks) {
+  return fmt::format("LEAKED: {} was never freed", human_size(bytes_of(leaks)));
+}
+
+// Those with the highest peaks and the most left behind, in the report's order.
+std::vector<const Scope*> scopes_to_show(const std::vector<Scope>& scopes) {
+  std::vector<const Scope*> shown;
+  for (const Scope& scope : scopes) {
+    if (scope.peak > 0) shown.push_back(&scope);
+  }
+  std::ranges::stable_sort(shown, std::greater(), [](const Scope* scope) {
+    const ScopeLevel& level = scope->in_use ? *scope->in_use : *scope;
+    return std::pair(level.net > 0, level.peak);
+  });
+  shown.resize(std::min(shown.size(), kScopesShown));
+  std::ranges::sort(shown);
+  return shown;
+}
+
+}  // namespace
+
+std::string holder_sections(const Report& report, const Device& device) {
+  if (!device.detail) return "";
+  const DeviceDetail& detail = *device.detail;
+  std::string out;
+  if (detail.memory_growth && device.allocations > 0) {
+    out += paragraph(
+        "  ",
+        *detail.memory_growth
+            ? "It takes memory as it needs it: " + detail.memory_growth_evidence.value_or("") + "."
+            : "It TOOK MOST OF THE CARD UP FRONT, so the peak may be only the size of its pool.");
+  }
+  out += growth_section(report, detail);
+  out += section("Held at the peak", detail.at_peak, true);
+  if (const auto& pool = detail.in_use) {
+    out += section(fmt::format("In use within the pool, at its peak of {}", human_size(pool->peak)),
+                   pool->at_peak, true);
+    out += section(
+        fmt::format("Never given back to the pool: {}", human_size(bytes_of(pool->at_exit))),
+        pool->at_exit, false, kLesserSitesShown);
+  }
+  if (detail.leaks) out += section(leak_title(*detail.leaks), *detail.leaks, false);
+  // After a failure these are the holders at that moment over again.
+  const bool told = device.failed_allocations > 0 || device.current == device.peak;
+  if (detail.at_end && !told)
+    out += section("Held at the end", *detail.at_end, true, kLesserSitesShown);
+  if (!detail.leaks) out += "\n  Leaks are not known, since the program did not run to its end.\n";
+  return out + library_section(detail);
+}
+
+std::vector<std::string> holder_lines(const Device& device) {
+  std::vector<std::string> lines;
+  if (!device.detail) return lines;
+  const DeviceDetail& detail = *device.detail;
+  const auto add = [&](const std::string& what, const Sites& sites) {
+    if (sites.empty()) return;
+    const std::string part = sites.size() == 1 ? "all" : human_size(sites[0].bytes);
+    lines.push_back(sites[0].stack.empty()
+                        ? "  " + what
+                        : fmt::format("  {}: {} from {}", what, part, one_line(sites[0])));
+  };
+  if (!detail.at_peak.empty() && !detail.at_peak[0].stack.empty())
+    add("at the peak", detail.at_peak);
+  if (detail.in_use)
+    add("in use within the pool, peak " + human_size(detail.in_use->peak), detail.in_use->at_peak);
+  if (detail.growth_per_step > 0 && detail.growing) {
+    add(fmt::format("GROWS {} a step", human_size(detail.growth_per_step.value_or(0))),
+        *detail.growing);
+  }
+  if (detail.leaks) add("LEAKED " + human_size(bytes_of(*detail.leaks)), *detail.leaks);
+  return lines;
+}
+
+std::string other_leak_sections(const Report& report) {
+  std::string out;
+  if (!report.detail) return out;
+  for (const OtherMemory& other : report.detail->other_memory) {
+    out += section(fmt::format("Held at the peak of {} memory", other.memory), other.at_peak, true,
+                   kLesserSitesShown);
+    if (other.leaks)
+      out += section(leak_title(*other.leaks) + ", of " + other.memory + " memory", *other.leaks,
+                     false, kLesserSitesShown);
+  }
+  return out;
+}
+
+std::string scope_section(const Report& report) {
+  if (!report.detail) return "";
+  const std::vector<const Scope*> shown = scopes_to_show(report.detail->scopes);
+  if (shown.empty()) return "";
+  const bool pool =
+      std::ranges::any_of(shown, [](const Scope* scope) { return scope->in_use.has_value(); });
+  Table table("lrrrrrl");
+  table.add({"device", "calls", "peak", "net", pool ? "in-use peak" : "", pool ? "in-use net" : "",
+             "scope"});
+  for (const Scope* scope : shown) {
+    const auto& in_use = scope->in_use;
+    table.add({device_label(scope->device, scope->host), grouped(scope->calls),
+               human_size(scope->peak), signed_size(scope->net),
+               in_use ? human_size(in_use->peak) : "", in_use ? signed_size(in_use->net) : "",
+               shortened(scope->name, 80)});
+  }
+  const size_t rest = report.detail->scopes.size() - shown.size();
+  return "\nScopes\n" + table.text() +
+         (rest > 0 ? fmt::format("  and {} more, in the JSON report\n", grouped(rest)) : "");
+}
+
+}  // namespace gpumem::report

@@ -1,0 +1,15 @@
+// Who holds the memory, in plain words: at the peak, at the end, by library and by scope.
+#pragma once
+
+#include "analyzer/report/report.h"
+
+namespace gpumem::report {
+
+// What follows a device's figures in the text report, and in `gpumem run`'s summary.
+std::string holder_sections(const Report& report, const Device& device);
+std::vector<std::string> holder_lines(const Device& device);
+
+std::string other_leak_sections(const Report& report);
+std::string scope_section(const Report& report);
+
+}  // namespace gpumem::report

@@ -1,0 +1,42 @@
+// Who holds memory: a place in the code, in a scope.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpumem::report {
+
+struct Frame {
+  std::string function;
+  std::optional<std::string> file;
+  std::optional<uint64_t> line;
+  std::optional<std::string> library;
+
+  bool is_nameless() const { return library && function.starts_with(*library + "+0x"); }
+  auto operator<=>(const Frame&) const = default;
+};
+
+// Innermost first.
+using Stack = std::vector<Frame>;
+
+// With no stack, bytes whose holder is not known.
+struct Site {
+  uint64_t bytes = 0;
+  std::optional<uint64_t> count;
+  std::optional<std::string> library;
+  std::optional<std::string> scope;
+  Stack stack;
+};
+
+// Largest first.
+using Sites = std::vector<Site>;
+
+inline uint64_t bytes_of(const Sites& sites) {
+  uint64_t bytes = 0;
+  for (const Site& site : sites) bytes += site.bytes;
+  return bytes;
+}
+
+}  // namespace gpumem::report

@@ -1,0 +1,5 @@
+analyzer_sources += files(
+  'elf_file.cpp',
+  'stacks.cpp',
+  'symbol_store.cpp',
+)

@@ -1,0 +1,159 @@
+// Each scope's calls, and each account's peak and net change over them.
+//
+// Open calls are kept in the order in which they began, whatever their thread. An allocation
+// raises the newest call's high mark only, so its cost does not depend on how many are open; a
+// call's peak is the highest mark from its own on.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "gpumem/base/vec.h"
+#include "gpumem/format/accounts.h"
+#include "gpumem/format/bytes.h"
+
+namespace gpumem::format {
+
+class ScopeTotals {
+ public:
+  struct Calls {
+    uint64_t begun = 0;
+    uint64_t ended = 0;
+  };
+  struct Figures {
+    uint64_t peak = 0;
+    uint64_t net = 0;  // wraps around
+  };
+
+  // Those that return a bool give false without memory.
+  bool add_scope() { return calls_.push({}); }
+  bool has(ScopeId scope) const { return index_of(scope) < calls_.size(); }
+
+  bool note(Account account, uint64_t level) {
+    Lane& lane = lanes_[account];
+    if (!lane.active && !activate(account)) return false;
+    lane.level = level;
+    if (!lane.spans.empty()) lane.spans.back().high = std::max(lane.spans.back().high, level);
+    return true;
+  }
+
+  // `call` is any number that no other open call has.
+  bool open(ScopeId scope, uint64_t call) {
+    bool stored = open_.push({scope, call});
+    for (const Account account : active_) {
+      Lane& lane = lanes_[account];
+      stored = stored && lane.spans.resize(open_.size(), {lane.level, lane.level});
+    }
+    if (stored) ++calls_[index_of(scope)].begun;
+    return stored || abandon_open_calls();
+  }
+
+  bool close(uint64_t call) {
+    for (size_t position = open_.size(); position-- > 0;) {
+      if (open_[position].call != call) continue;
+      ++calls_[index_of(open_[position].scope)].ended;
+      return close_at(position);
+    }
+    return true;
+  }
+
+  // Counts the calls that are still open up to now, without calling them ended.
+  bool cut_open_calls() {
+    while (!open_.empty()) {
+      if (!close_at(open_.size() - 1)) return false;
+    }
+    return true;
+  }
+
+  const Calls& calls(ScopeId scope) const { return calls_[index_of(scope)]; }
+  Figures figures(ScopeId scope, Account account) const {
+    const Vec<Figures>& all = lanes_[account].figures;
+    return index_of(scope) < all.size() ? all[index_of(scope)] : Figures{};
+  }
+
+  void encode(Encoder& out) const {
+    out.number(calls_.size());
+    for (const Calls& calls : calls_) out.number(calls.begun).number(calls.ended);
+    out.number(open_.size());
+    for (const Call& call : open_) out.number(index_of(call.scope)).number(call.call);
+    for (const Account account : active_) {
+      const Lane& lane = lanes_[account];
+      out.number(account).number(lane.level).number(lane.figures.size());
+      for (const Figures& figures : lane.figures) out.number(figures.peak).number(figures.net);
+      for (const Span& span : lane.spans) out.number(span.start).number(span.high);
+    }
+  }
+
+  // Into totals that have all their scopes and nothing else.
+  void decode(Decoder& in) {
+    const size_t scopes = in.below(calls_.size() + 1);
+    for (size_t index = 0; index < scopes; ++index) calls_[index] = {in.number(), in.number()};
+    if (!open_.resize(in.below(in.remaining()))) in.fail();
+    for (Call& call : open_) call = {ScopeId{in.below(scopes) + 1}, in.number()};
+    while (in.remaining() > 0) {
+      const Account account = in.below(kAccounts);
+      if (!note(account, in.number())) in.fail();
+      Lane& lane = lanes_[account];
+      if (!lane.figures.resize(in.below(scopes + 1))) in.fail();
+      for (Figures& figures : lane.figures) figures = {in.number(), in.number()};
+      for (Span& span : lane.spans) span = {in.number(), in.number()};
+    }
+  }
+
+ private:
+  struct Call {
+    ScopeId scope;
+    uint64_t call;
+  };
+  struct Span {
+    uint64_t start;
+    uint64_t high;
+  };
+  struct Lane {
+    bool active = false;
+    uint64_t level = 0;
+    Vec<Span> spans;       // one for each open call
+    Vec<Figures> figures;  // by scope; it may be short
+  };
+
+  // Until now the account's level was 0.
+  [[gnu::noinline]] bool activate(Account account) {
+    Lane& lane = lanes_[account];
+    return lane.active = lane.spans.resize(open_.size(), {0, 0}) && active_.push(account);
+  }
+
+  bool abandon_open_calls() {
+    open_.truncate(0);
+    for (Lane& lane : lanes_) lane.spans.truncate(0);
+    return false;
+  }
+
+  bool close_at(size_t position) {
+    const size_t scope = index_of(open_[position].scope);
+    for (const Account account : active_) {
+      Lane& lane = lanes_[account];
+      if (scope >= lane.figures.size() && !lane.figures.resize(scope + 1)) {
+        return abandon_open_calls();
+      }
+      Figures& figures = lane.figures[scope];
+      const Span span = lane.spans[position];
+      figures.net += lane.level - span.start;
+      for (size_t later = position; later < lane.spans.size(); ++later) {
+        figures.peak = std::max(figures.peak, lane.spans[later].high);
+      }
+      if (position > 0) {
+        lane.spans[position - 1].high = std::max(lane.spans[position - 1].high, span.high);
+      }
+      lane.spans.erase(position);
+    }
+    open_.erase(position);
+    return true;
+  }
+
+  Vec<Calls> calls_;
+  Vec<Call> open_;
+  Vec<Account> active_;
+  Lane lanes_[kAccounts];
+};
+
+}  // namespace gpumem::format

@@ -1,0 +1,30 @@
+// Opens and closes the calling thread's scopes, for our own API and for NVTX. Under --steps these
+// do not return once the steps are done, while `gpumem run` is there to stop the program.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "shim/scopes/scopes.h"
+
+namespace gpumem::shim {
+
+struct Opened {
+  ScopeOwner owner;  // of a range, with its new id
+  int depth;         // among that owner's, from 0
+};
+
+// Nothing without memory.
+std::optional<Opened> open_scope(ScopeOwner owner, std::string_view name, bool may_be_step = true);
+
+struct Closed {
+  int depth;
+  format::Holding leftovers;  // of a tidy scope
+};
+
+// Nothing if that owner has none open on this thread.
+std::optional<Closed> close_scope(ScopeOwner owner);
+
+void close_range(uint64_t id);
+
+}  // namespace gpumem::shim

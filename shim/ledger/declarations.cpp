@@ -1,0 +1,116 @@
+// What the program says of its own blocks: that one is kept, that a pool has handed one out, that
+// a scope should have freed them all.
+#include "shim/ledger/ledger.h"
+
+namespace gpumem::shim {
+
+using format::EventType;
+using format::Role;
+
+// The allocation or mapping that an address lies in. Slow unless that is its start.
+Ledger::Entry* Ledger::entry_around(uint64_t address, uint64_t* start) {
+  *start = address;
+  for (const Space space : {Space::address, Space::mapping}) {
+    if (Entry* entry = find({space, address})) return entry;
+  }
+  Entry* found = nullptr;
+  for (const Space space : {Space::address, Space::mapping}) {
+    table(space).for_each([&](uint64_t first, Entry& entry) {
+      if (address - first >= entry.size) return;
+      found = &entry;
+      *start = first;
+    });
+  }
+  return found;
+}
+
+void Ledger::give_role(Entry& entry, uint64_t name, Role role) {
+  Site site = recorder_.site(entry.site);
+  if (site.role >= role) return;
+  site.role = role;
+  const format::SiteId twin = recorder_.site(site);
+  if (twin == format::SiteId::none) return;
+  recorder_.note(EventType::move_out, std::exchange(entry.site, twin), entry.size, name);
+  recorder_.note(EventType::move_in, twin, entry.size, name);
+  tidied_ -= std::exchange(entry.tidy, 0) != 0 ? 1 : 0;
+}
+
+Ledger::Answer Ledger::keep(uint64_t pointer) {
+  Entry* entry = nullptr;
+  for (const Space space : {Space::pool_block, Space::address, Space::array, Space::handle}) {
+    if (entry == nullptr) entry = find({space, pointer});
+  }
+  uint64_t start = pointer;
+  if (entry == nullptr) {
+    table(Space::pool_block).for_each([&](uint64_t first, Entry& block) {
+      if (pointer - first >= block.size) return;
+      entry = &block;
+      start = first;
+    });
+  }
+  if (entry == nullptr) entry = entry_around(pointer, &start);
+  Entry* holder = holder_of(entry);
+  if (holder == nullptr) return Answer::unknown;
+  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::kept);
+  return Answer::done;
+}
+
+// Makes the allocation or mapping around `address` a segment, if it is none yet.
+Ledger::Answer Ledger::find_segment(uint64_t address, Segment& found) {
+  const size_t after =
+      std::ranges::upper_bound(segments_, address, {}, &Segment::start) - segments_.begin();
+  if (after > 0 && address - segments_[after - 1].start < segments_[after - 1].size) {
+    found = segments_[after - 1];
+    return Answer::done;
+  }
+  uint64_t start = 0;
+  Entry* entry = entry_around(address, &start);
+  Entry* holder = holder_of(entry);
+  if (holder == nullptr || entry->size == 0) return Answer::unknown;
+  found = {start, entry->size, recorder_.site(holder->site).place.account};
+  if (!format::is_device(found.device)) return Answer::not_on_a_device;
+  entry->is_segment = true;
+  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::pool_segment);
+  if (segments_.push(found))
+    std::rotate(segments_.begin() + after, segments_.end() - 1, segments_.end());
+  return Answer::done;
+}
+
+Ledger::Answer Ledger::add_pool_block(uint64_t address, uint64_t size) {
+  if (find({Space::pool_block, address}) != nullptr) return Answer::repeated;
+  if (address + size < address) return Answer::unknown;
+  // A block may span several mappings.
+  Segment segment{};
+  uint64_t next = address;
+  do {
+    if (const Answer answer = find_segment(next, segment); answer != Answer::done) return answer;
+    next = segment.start + segment.size;
+  } while (next < address + size);
+  allocate({Space::pool_block, address}, size,
+           {format::in_use_of(segment.device), format::Kind::pool_block}, ContextId::none);
+  return Answer::done;
+}
+
+Ledger::Answer Ledger::remove_pool_block(uint64_t address) {
+  Undo undo;
+  release({Space::pool_block, address}, undo);
+  return undo.empty() ? Answer::unknown : Answer::done;
+}
+
+format::Holding Ledger::end_tidy(uint32_t tidy, format::ScopeId scope, uint32_t outer) {
+  format::Holding left;
+  for (FlatMap<Entry>& entries : tables_) {
+    if (tidied_ == 0 || tidy == 0) break;
+    entries.for_each([&](uint64_t, Entry& entry) {
+      if (entry.tidy != tidy) return;
+      left += {entry.size, 1};
+      entry.tidy = outer;
+      tidied_ -= outer == 0 ? 1 : 0;
+      if (std::exchange(entry.left_untidy, true)) return;
+      recorder_.note(EventType::untidy, entry.site, entry.size, static_cast<uint32_t>(scope));
+    });
+  }
+  return left;
+}
+
+}  // namespace gpumem::shim

@@ -1,0 +1,104 @@
+#include "shim/process/caller.h"
+
+#include <dlfcn.h>
+
+#include "shim/base/guest.h"
+#include "shim/loader/loaded_object.h"
+
+namespace gpumem::shim {
+namespace {
+
+// Calls of dlclose in progress. Meanwhile an address may come to mean other code at any moment.
+constinit std::atomic<int> unloading = 0;
+
+// Goes around what takes the loader's or the unwinder's locks, and keeps fork waiting.
+class Unwinding {
+ public:
+  Unwinding() : page_(*root.load(std::memory_order_relaxed)) {
+    is_unwinding = true;
+    ++page_.unwinding;
+    // Bounded, since a fork handler may be waiting for this thread, or be this thread.
+    for (int attempt = 0; page_.forking > 0 && attempt < 1000; ++attempt) {
+      const Discreet discreet;
+      --page_.unwinding;
+      usleep(100);
+      ++page_.unwinding;
+    }
+  }
+  Unwinding(const Unwinding&) = delete;
+  Unwinding& operator=(const Unwinding&) = delete;
+  ~Unwinding() {
+    --page_.unwinding;
+    is_unwinding = false;
+  }
+
+ private:
+  Root& page_;
+};
+
+void forget_unloaded_code(Process& process) {
+  static constinit std::atomic<uint64_t> unloads_seen = 0;
+  const Discreet discreet;
+  const Unwinding guard;
+  const uint64_t unloads = unload_count();
+  if (unloads == unloads_seen) return;
+  const format::Encoder loaded = loaded_modules();
+  bool gone = false;
+  with_lock(process, [&](Process&) { gone = process.stacks.forget_unloaded(loaded); });
+  if (gone) retire_fast_unwinder();
+  unloads_seen = unloads;
+}
+
+int close_library(void* handle) {
+  static constinit std::atomic<int (*)(void*)> next = nullptr;
+  if (next == nullptr) next = reinterpret_cast<int (*)(void*)>(real_dlsym()(RTLD_NEXT, "dlclose"));
+  ++unloading;
+  const int result = next.load()(handle);
+  Process* process = existing_process();
+  if (result == 0 && process != nullptr && process->recording && !holding_lock && !is_unwinding) {
+    forget_unloaded_code(*process);
+  }
+  --unloading;
+  return result;
+}
+
+}  // namespace
+
+// A signal handler that interrupts the unwinder, or our own books, gets no stack.
+PendingStack::PendingStack(const Process& process)
+    : wanted_(process.settings->native_stacks && !is_unwinding && !holding_lock) {
+  if (!wanted_) return;
+  const Unwinding guard;
+  load_unwinder();
+  cacheable_ = unloading == 0;
+  unwind(trace_, cacheable_);
+}
+
+void PendingStack::locate() {
+  const Unwinding guard;
+  located_ = shim::locate(trace_);
+}
+
+bool PendingStack::attribute(Process& process) {
+  Origin origin;
+  if (located_) {
+    origin.caller.stack = process.stacks.add(*located_);
+    if (cacheable_) process.stacks.remember(trace_, origin.caller.stack);
+  } else if (wanted_) {
+    const auto known = cacheable_ ? process.stacks.find(trace_) : std::nullopt;
+    if (!known) return false;
+    origin.caller.stack = *known;
+  }
+  if (const ThreadState* thread = thread_state; thread != nullptr && thread->process == &process) {
+    origin.caller.scope = thread->scopes.label();
+    origin.tidy = thread->scopes.tidy();
+    origin.device = thread->context.device;
+  }
+  process.ledger.attribute_to(origin);
+  return true;
+}
+
+}  // namespace gpumem::shim
+
+// Unlike dlopen, it does not care who calls it.
+GPUMEM_EXPORT int dlclose(void* handle) noexcept { return gpumem::shim::close_library(handle); }

@@ -1,0 +1,40 @@
+// Tells the ledger who is asking: the thread's stack and its scopes.
+#pragma once
+
+#include "shim/process/thread_state.h"
+
+namespace gpumem::shim {
+
+// The stack is taken before the lock, and numbered under it.
+class PendingStack {
+ public:
+  explicit PendingStack(const Process& process);
+
+  // Under the lock. False if it is a new stack; locate() it outside the lock, and try again.
+  bool attribute(Process& process);
+  void locate();
+
+ private:
+  Trace trace_;
+  bool wanted_;
+  bool cacheable_ = false;
+  std::optional<Located> located_;
+};
+
+// Like with_process, for work that enters blocks, failures or contexts.
+template <class Work>
+void with_caller(Work work) {
+  Process* process = this_process();
+  if (process == nullptr) return;
+  PendingStack stack(*process);
+  for (bool is_new = true; is_new;) {
+    is_new = false;
+    with_lock(*process, [&](Process&) {
+      is_new = !stack.attribute(*process);
+      if (!is_new) work(*process);
+    });
+    if (is_new) stack.locate();
+  }
+}
+
+}  // namespace gpumem::shim

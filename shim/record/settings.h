@@ -1,0 +1,35 @@
+// What the environment asks of the shim (gpumem/format/variables.h).
+#pragma once
+
+#include <cstdint>
+
+#include "gpumem/base/text.h"
+#include "gpumem/format/run_identity.h"
+
+namespace gpumem::shim {
+
+inline constexpr uint64_t kNoLimit = UINT64_MAX;
+
+struct Settings {
+  Text output;     // absolute
+  Text displaced;  // the folder that was asked for, if it held another run
+  format::RunIdentity run;
+  Text run_devices;  // describe_visible_devices(), where the run began
+  Text alarm;
+  uint64_t max_capture = format::kDefaultMaxCapture;
+  uint64_t limit = kNoLimit;
+
+  bool native_stacks = true;
+  bool placement = false;
+  Text placement_file;  // absolute; empty for standard error
+  Text other_nvtx_tool;
+  Text step_scope;
+  uint64_t steps = 0;
+  pid_t watcher = 0;
+  bool sampled = false;
+
+  // About values that made no sense. A process that never uses CUDA keeps them to itself.
+  Text complaints;
+};
+
+}  // namespace gpumem::shim

@@ -1,0 +1,78 @@
+#include "shim/stacks/modules.h"
+
+#include <cinttypes>
+
+#include "shim/base/guest.h"
+#include "shim/loader/loaded_object.h"
+
+namespace gpumem::shim {
+namespace {
+
+format::Encoder identity_of(const Object& object) {
+  format::Encoder identity;
+  identity.number(object.base()).text(object.name()).text(object.build_id());
+  return identity;
+}
+
+// The loader's name for a file may be relative to a folder that the program has since left. A
+// file that was deleted or replaced comes with a suffix here.
+Text mapped_file(uint64_t address) {
+  Text path;
+  for_each_mapping([&](std::string_view line) {
+    char* dash = nullptr;
+    const uint64_t start = std::strtoull(line.data(), &dash, 16);
+    const size_t slash = line.find('/');
+    if (address >= start && address < std::strtoull(dash + 1, nullptr, 16) && slash != line.npos) {
+      path = Text({line.data() + slash, line.size() - slash});
+    }
+  });
+  return path;
+}
+
+}  // namespace
+
+Located locate(const Trace& trace) {
+  const Discreet discreet;
+  Located located;
+  Object object = object_at(reinterpret_cast<void*>(&locate));
+  for (const void* frame : std::span(trace.frames, trace.size)) {
+    // A call that never returns may be the last instruction of its module.
+    const void* call = static_cast<const char*>(frame) - 1;
+    if (!object.contains(call)) object = object_at(call);
+    if (object.contains(reinterpret_cast<void*>(&locate))) continue;
+    located.frames.block(object.contains(call) ? identity_of(object) : format::Encoder());
+    located.frames.number(reinterpret_cast<uintptr_t>(frame));
+  }
+  return located;
+}
+
+format::Encoder loaded_modules() {
+  format::Encoder identities;
+  for_each_object([&](const dl_phdr_info& info) { identities.block(identity_of(Object(info))); });
+  return identities;
+}
+
+uint64_t base_of(format::Bytes identity) { return format::Decoder(identity).number(); }
+
+format::Encoder describe_module(format::Bytes identity, uint64_t address) {
+  const Discreet discreet;
+  format::Decoder in(identity);
+  in.number();
+  const Text name(in.text());
+  const format::Bytes build_id = in.block();
+
+  const Text mapped = mapped_file(address);
+  constexpr std::string_view kDeleted = " (deleted)";
+  const bool deleted = mapped.view().ends_with(kDeleted);
+  const Text path({mapped.c_str(), mapped.view().size() - (deleted ? kDeleted.size() : 0)});
+  struct stat status{};
+  if (!build_id.empty() || deleted || stat(path.c_str(), &status) != 0) status = {};
+
+  format::Encoder record;
+  record.text(basename((name.empty() ? path : name).c_str())).text(path.view()).block(build_id);
+  record.number(status.st_size)
+      .number(status.st_mtim.tv_sec * 1'000'000'000ULL + status.st_mtim.tv_nsec);
+  return record;
+}
+
+}  // namespace gpumem::shim

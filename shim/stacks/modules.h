@@ -1,0 +1,29 @@
+// Which program or library each address of a stack lies in. The analyzer finds the names, so this
+// notes only what it needs to find the same file again.
+#pragma once
+
+#include <cstdint>
+
+#include "gpumem/format/bytes.h"
+#include "shim/stacks/unwinder.h"
+
+namespace gpumem::shim {
+
+// A module's identity is bytes that differ for anything else that may be loaded in its place.
+struct Located {
+  // For each frame but the shim's own: a block with its module's identity, which is empty for
+  // code that was made at run time, and its return address.
+  format::Encoder frames;
+};
+
+// These two ask the dynamic loader, so not under the process's lock.
+Located locate(const Trace& trace);
+// A block with each one's identity.
+format::Encoder loaded_modules();
+
+uint64_t base_of(format::Bytes identity);
+
+// Its record for the summary. `address` is one in its code.
+format::Encoder describe_module(format::Bytes identity, uint64_t address);
+
+}  // namespace gpumem::shim

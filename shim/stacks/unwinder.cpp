@@ -1,0 +1,91 @@
+#include "shim/stacks/unwinder.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+
+#include "shim/base/guest.h"
+#include "shim/loader/driver.h"
+#include "shim/loader/loaded_object.h"
+
+namespace gpumem::shim {
+namespace {
+
+using Backtrace = int (*)(void**, int);
+constinit std::atomic<Backtrace> fast_backtrace = nullptr;
+
+// libunwind tests an address by writing from it into a pipe, whose two numbers it goes on using
+// after the program has closed them and opened files of its own. So it gets no pipe, and its
+// write to descriptor -1 is answered here.
+int refuse_pipe(int* /*descriptors*/, int /*flags*/) {
+  errno = EMFILE;
+  return -1;
+}
+
+long call_system(long number, long first, long address, long third, long fourth, long fifth,
+                 long sixth) {
+  if (number != SYS_write || static_cast<int>(first) != -1) {
+    return syscall(number, first, address, third, fourth, fifth, sixth);
+  }
+  // This reads the set of signals before it refuses the invalid command, and changes nothing.
+  syscall(SYS_rt_sigprocmask, -1, address & ~7L, nullptr, 8);
+  return (address & ~7L) != 0 && errno != EFAULT ? 1 : -1;
+}
+
+bool take_pipe_away(const Object& libunwind) {
+  int rebound = 0;
+  libunwind.for_each_import([&](const Object::Import& import) {
+    const std::string_view name = import.name;
+    if (name == "pipe2" || name == "pipe")
+      rebound |= import.rebind(reinterpret_cast<void*>(refuse_pipe)) ? 1 : 0;
+    if (name == "syscall") rebound |= import.rebind(reinterpret_cast<void*>(call_system)) ? 2 : 0;
+  });
+  return rebound == 3;
+}
+
+Backtrace load_libunwind() {
+  constexpr const char* kName = "libunwind.so.8";
+  // A copy that the program loaded is the program's, pipe and all.
+  if (dlopen(kName, RTLD_LAZY | RTLD_NOLOAD) != nullptr) return nullptr;
+  // It takes a lock in a thread's last instant, when ThreadSanitizer has let go of the thread.
+  if (real_dlsym()(RTLD_DEFAULT, "__tsan_init") != nullptr) return nullptr;
+  // Local, or its _Unwind functions would take the place of libgcc's.
+  void* library = dlopen(kName, RTLD_NOW | RTLD_LOCAL);
+  void* function = library != nullptr ? real_dlsym()(library, "unw_backtrace") : nullptr;
+  if (function == nullptr || !take_pipe_away(object_at(function))) return nullptr;
+  void* frames[3];
+  const auto unw_backtrace = reinterpret_cast<Backtrace>(function);
+  return unw_backtrace(frames, 3) == 3 ? unw_backtrace : nullptr;
+}
+
+// It loads libgcc at its first call, which is better done now than in the middle of an allocation.
+void prepare_backtrace() {
+  void* frame = nullptr;
+  backtrace(&frame, 1);
+}
+
+}  // namespace
+
+void load_unwinder() {
+  static constinit std::atomic<bool> begun = false;
+  if (begun.exchange(true)) return;
+  const Discreet discreet;
+  fast_backtrace = load_libunwind();
+  if (fast_backtrace == nullptr) prepare_backtrace();
+  dlerror();
+}
+
+void unwind(Trace& trace, bool may_use_cache) {
+  const Discreet discreet;
+  // Pairs with the store in load_unwinder().
+  const Backtrace fast = may_use_cache ? fast_backtrace.load(std::memory_order_acquire) : nullptr;
+  trace.size = std::max(0, (fast != nullptr ? fast : backtrace)(trace.frames, Trace::kDeepest));
+}
+
+void retire_fast_unwinder() {
+  if (fast_backtrace.exchange(nullptr) != nullptr) prepare_backtrace();
+}
+
+}  // namespace gpumem::shim
