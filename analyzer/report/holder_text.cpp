@@ -130,12 +130,17 @@ std::vector<std::string> holder_lines(const Device& device) {
   return lines;
 }
 
-std::string other_leak_sections(const Report& report) {
+std::string other_holder_sections(const Report& report) {
   std::string out;
   if (!report.detail) return out;
+  uint64_t highest = 0;
+  for (const Device& device : report.devices) highest = std::max(highest, device.peak);
   for (const OtherMemory& other : report.detail->other_memory) {
-    out += section(fmt::format("Held at the peak of {} memory", other.memory), other.at_peak, true,
-                   kLesserSitesShown);
+    // Beside the devices' memory, a few staging buffers are not worth the room.
+    if (bytes_of(other.at_peak) >= highest / 10) {
+      out += section(fmt::format("Held at the peak of {} memory", other.memory), other.at_peak,
+                     true, kLesserSitesShown);
+    }
     if (other.leaks)
       out += section(leak_title(*other.leaks) + ", of " + other.memory + " memory", *other.leaks,
                      false, kLesserSitesShown);

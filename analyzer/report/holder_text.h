@@ -9,7 +9,7 @@ namespace gpumem::report {
 std::string holder_sections(const Report& report, const Device& device);
 std::vector<std::string> holder_lines(const Device& device);
 
-std::string other_leak_sections(const Report& report);
+std::string other_holder_sections(const Report& report);
 std::string scope_section(const Report& report);
 
 }  // namespace gpumem::report

@@ -180,7 +180,8 @@ std::string to_text(const Report& report) {
       heading(report) + failure_section(report) + finding_section(report) + process_section(report);
   for (const Device& device : report.devices)
     out += device_section(device) + holder_sections(report, device);
-  return out + other_memory_section(report) + other_leak_sections(report) + scope_section(report) +
+  return out + other_memory_section(report) + other_holder_sections(report) +
+         scope_section(report) +
          untracked_section(report.nvidia_smi.value_or(std::vector<Untracked>())) +
          kernel_section(report) + caveat_section(report);
 }

@@ -27,7 +27,8 @@ PLACEMENT = PROGRAMS / "placement"
 
 
 def line(operation, device, details):
-    return f"Executing op {operation} in device /job:localhost/replica:0/task:0/device:{device} ({details})"
+    full_name = f"/job:localhost/replica:0/task:0/device:{device}"
+    return f"Executing op {operation} in device {full_name} ({details})"
 
 
 def logged(text):
