@@ -120,17 +120,42 @@ std::vector<report::Library> libraries(const Run& run, const View& view, const H
 
 Part pool_of(Part part) { return {part.process, format::in_use_of(part.account)}; }
 
-void add_growth(const Run& run, const Parts& parts, report::DeviceDetail& detail) {
-  Holdings growing;
+// Whether the process had a share in the card's growth when `other` ended. Ranks are one job.
+bool grew_beside(const Run& run, size_t process, size_t other) {
+  const capture::Summary& own = run.process(process);
+  const std::optional<uint64_t>& others_rank = run.process(other).rank;
+  if (process == other || (own.rank && others_rank && own.rank != others_rank)) return true;
+  const auto end = [&](size_t index) {
+    const bool to_the_end =
+        run.endings[index] == Ending::stopped || run.endings[index] == Ending::running;
+    return to_the_end ? UINT64_MAX : run.replay.time(index);
+  };
+  return run.replay.unix_time(process, own.start_time) <= end(other) && end(other) <= end(process);
+}
+
+// Of the processes that ran at one time, and grew fastest together.
+void add_growth(const Run& run, const Parts& parts, report::Holders& growth) {
+  std::map<size_t, Growth::Result> results;
   for (const Part part : parts) {
-    const Part judged = run.counters(pool_of(part)).allocations > 0 ? pool_of(part) : part;
-    const std::optional<Growth::Result> growth = run.growth.of(judged.process, judged.account);
-    if (!growth) continue;
-    detail.growth_per_step = static_cast<int64_t>(
-        static_cast<uint64_t>(detail.growth_per_step.value_or(0)) + growth->per_step);
-    for (const auto& [group, holding] : growth->growing) growing[group] += holding;
+    const bool pooled =
+        format::is_device(part.account) && run.counters(pool_of(part)).allocations > 0;
+    if (auto result = run.growth.of(part.process, (pooled ? pool_of(part) : part).account))
+      results[part.process] = std::move(*result);
   }
-  if (detail.growth_per_step) detail.growing = run.sites.sites(growing);
+  Holdings fastest;
+  for (const auto& [last, unused] : results) {
+    uint64_t sum = 0;
+    Holdings growing;
+    for (const auto& [process, result] : results) {
+      if (!grew_beside(run, process, last)) continue;
+      sum += result.per_step;
+      for (const auto& [group, holding] : result.growing) growing[group] += holding;
+    }
+    if (growth.growth_per_step >= static_cast<int64_t>(sum)) continue;
+    growth.growth_per_step = static_cast<int64_t>(sum);
+    fastest = std::move(growing);
+  }
+  if (growth.growth_per_step) growth.growing = run.sites.sites(fastest);
 }
 
 void add_memory_growth(const Run& run, const View& view, report::DeviceDetail& detail) {
@@ -203,8 +228,11 @@ std::vector<report::OtherMemory> other_memory(const Run& run) {
        {std::pair("managed", format::kManaged), std::pair("pinned", format::kPinned)}) {
     const View view = view_of(run, run.map.index(account));
     if (view.level.peak == 0) continue;
-    all.push_back({name, run.sites.sites(at_peak(run, view)), std::nullopt});
-    if (const auto leaked = leaks(run, view.parts)) all.back().leaks = run.sites.sites(*leaked);
+    report::OtherMemory& other = all.emplace_back();
+    other.memory = name;
+    other.at_peak = run.sites.sites(at_peak(run, view));
+    if (const auto leaked = leaks(run, view.parts)) other.leaks = run.sites.sites(*leaked);
+    add_growth(run, view.parts, other);
   }
   return all;
 }

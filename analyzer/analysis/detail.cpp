@@ -50,6 +50,21 @@ std::vector<report::Scope> scopes(const Run& run) {
   return all;
 }
 
+bool has_recovered(const Run& run, size_t process, const Failures::Failure& failure) {
+  constexpr uint64_t kTimeToDie = 5'000'000'000;
+  const format::Totals& totals = run.totals(process);
+  // Other memory will do as well, if the program then came to a good end.
+  if (run.process(process).exit_code == 0)
+    return totals.sum(&format::Counters::allocations) > failure.allocations_anywhere;
+  // The path to an abort may well allocate a little, and so may other threads meanwhile.
+  const Ending ending = run.endings[process];
+  const bool died_of_it = (ending == Ending::killed || ending == Ending::exited) &&
+                          failure.number == totals.last_failure().number &&
+                          totals.time() - failure.time < kTimeToDie;
+  return !died_of_it &&
+         totals.counters(totals.site(failure.site).account).allocations > failure.allocations;
+}
+
 report::OutOfMemory describe(const Run& run, size_t process, const Failures::Failure& failure) {
   const capture::Summary& summary = run.process(process);
   const format::Totals& totals = run.totals(process);
@@ -65,10 +80,7 @@ report::OutOfMemory describe(const Run& run, size_t process, const Failures::Fai
   entry.pid = summary.pid;
   entry.rank = summary.rank;
   entry.requested = failure.size;
-  // Other memory will do as well, if the program then came to a good end.
-  entry.recovered = totals.counters(account).allocations > failure.allocations ||
-                    (summary.exit_code == 0 &&
-                     totals.sum(&format::Counters::allocations) > failure.allocations_anywhere);
+  entry.recovered = has_recovered(run, process, failure);
   entry.library = std::move(asker.library);
   entry.scope = std::move(asker.scope);
   entry.stack = std::move(asker.stack);

@@ -12,17 +12,31 @@ std::pair<format::ScopeId, uint64_t> find_step(const capture::Summary& process) 
   capture::ProcessLog tail(process, capture::ProcessLog::From::last_segment);
   while (tail.step() != capture::ProcessLog::Step::end) tail.advance();
 
-  std::pair<format::StepRank, uint64_t> best{};
-  format::ScopeId step = format::ScopeId::none;
-  for (uint32_t index = 0; index < process.scopes.size(); ++index) {
-    const format::StepRank rank = process.scopes[index].rank;
-    const uint64_t ended = tail.totals().scopes().calls(format::ScopeId{index + 1}).ended;
-    const bool repeats = ended > 1 || rank == format::StepRank::chosen;
-    if (rank == format::StepRank::never || !repeats || std::pair(rank, ended) < best) continue;
-    best = {rank, ended};
-    step = format::ScopeId{index + 1};
+  // Scopes come after those around them.
+  std::vector<bool> allocates(process.scopes.size() + 1);
+  for (const capture::SiteRecord& site : process.sites)
+    allocates[static_cast<uint32_t>(site.scope)] = true;
+  for (size_t number = process.scopes.size(); number > 0; --number) {
+    if (allocates[number])
+      allocates[static_cast<uint32_t>(process.scopes[number - 1].parent)] = true;
   }
-  return {step, best.second};
+
+  using format::StepRank;
+  std::tuple<StepRank, bool, StepRank, bool, uint64_t> best{};
+  format::ScopeId step = format::ScopeId::none;
+  for (uint32_t number = 1; number <= process.scopes.size(); ++number) {
+    const StepRank rank = process.scopes[number - 1].rank;
+    const uint64_t ended = tail.totals().scopes().calls(format::ScopeId{number}).ended;
+    if (rank == StepRank::never || (ended < 2 && rank != StepRank::chosen)) continue;
+    // A nested step does better than a top-level scope that is too rare to be judged.
+    const decltype(best) merit{rank == StepRank::nested ? StepRank::top_level : rank,
+                               ended >= kWarmUpSteps + kFewestJudged, rank, allocates[number],
+                               ended};
+    if (merit < best) continue;
+    best = merit;
+    step = format::ScopeId{number};
+  }
+  return {step, std::get<uint64_t>(best)};
 }
 
 }  // namespace
@@ -77,13 +91,22 @@ std::optional<Growth::Result> Growth::of(size_t process, format::Account account
   if (state.next == 0 || judged.first > judged.last || judged.size() < kFewestJudged)
     return std::nullopt;
   Result result;
+  uint64_t sum = 0;
+  int64_t whole = 0;
   for (const Series& series : state.series) {
     if (series.account != account) continue;
-    const int64_t per_step = Trend(series.trend).per_step(judged);
-    if (!series.group) result.per_step = per_step;
-    if (series.group && per_step > 0)
-      result.growing[*series.group] = {static_cast<uint64_t>(per_step), series.count};
+    if (!series.group) {
+      whole = series.trend.per_step(judged, /*evenly=*/true);
+    } else if (const int64_t per_step = series.trend.per_step(judged); per_step != 0) {
+      sum += per_step;
+      if (per_step > 0)
+        result.growing[*series.group] = {static_cast<uint64_t>(per_step), series.count};
+    }
   }
+  // Site by site, so that one large free elsewhere hides no leak. But a leak may come from a new
+  // site at every step, and then only the whole shows it.
+  result.per_step = static_cast<int64_t>(sum);
+  if (whole > 0 && whole / 2 > result.per_step) result.per_step = whole;
   return result;
 }
 

@@ -10,6 +10,7 @@ analyzer_sources += files(
   'placement_log.cpp',
   'run.cpp',
   'site_table.cpp',
+  'trend.cpp',
   'trust.cpp',
   'untracked.cpp',
 )

@@ -1,14 +1,12 @@
 // How fast a level grows from step to step, in constant memory and without a visit at each step.
 //
 // The figure is the least-squares slope of the level at the steps' ends, which also gives the
-// mean rate of a leak that comes every tenth step. But any wobble has some slope, so it counts
-// only if the level's floor moved the same way, and did not stop moving early on.
+// mean rate of a leak that comes every tenth step. But one late allocation has a slope too, and so
+// has any wobble. So it counts only if the level reaches new heights again and again, still does
+// in the second half, and either never falls or rises by much more than it wobbles.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
-#include <utility>
 
 namespace gpumem::analysis {
 
@@ -30,40 +28,38 @@ class Trend {
     level_ += change;
   }
 
-  int64_t per_step(const StepRange& steps) {
-    observe_until(steps, steps.last + 1);
-    const auto [early, middle, late] = floors_;
-    const bool rises = late > early && (late > middle || late > early_ceiling_);
-    const bool falls = late < early && late < middle;
-    const auto count = static_cast<long double>(steps.size());
-    const long double slope = 6 * static_cast<long double>(static_cast<__int128>(weighted_)) /
-                              (count * (count * count - 1));
-    return (slope > 0 ? rises : falls) ? std::llround(slope) : 0;
-  }
+  // Negative for a level that falls in that way. `evenly` asks for more: four new heights, and
+  // no one step that makes over half of the rise.
+  int64_t per_step(const StepRange& steps, bool evenly = false) const;
 
  private:
-  void observe_until(const StepRange& steps, uint64_t next) {
-    const uint64_t from = std::max(std::exchange(since_, next), steps.first);
-    next = std::min(next, steps.last + 1);
-    if (from >= next) return;
-    // A step's weight is twice its distance from the middle. These sums wrap around.
-    using Wide = unsigned __int128;
-    weighted_ += Wide{next - from} * (Wide{from} + next - 1 - steps.first - steps.last) * level_;
-    const uint64_t third = steps.size() / 3;
-    const uint64_t edges[] = {steps.first, steps.first + third, steps.last + 1 - third,
-                              steps.last + 1};
-    for (int part = 0; part < 3; ++part) {
-      if (from < edges[part + 1] && next > edges[part])
-        floors_[part] = std::min(floors_[part], level_);
-    }
-    if (from < edges[1]) early_ceiling_ = std::max(early_ceiling_, level_);
-  }
+  struct Direction {
+    long double record = 0;
+    uint64_t records = 0;
+    uint64_t last_record = 0;
+    long double largest_move = 0;
+  };
+  // Steps and levels count from the first that was seen.
+  struct Seen {
+    uint64_t count = 0;
+    uint64_t origin = 0;
+    long double latest = 0;
+    long double sum = 0;
+    long double sum_by_step = 0;
+    long double sum_of_squares = 0;
+    Direction up;
+    Direction down;
 
-  unsigned __int128 weighted_ = 0;
+    void add(uint64_t level, uint64_t steps);
+    int64_t per_step(bool evenly) const;
+  };
+
+  void observe_until(const StepRange& steps, uint64_t next);
+
   uint64_t level_ = 0;
   uint64_t since_ = 0;  // the first step that ended at this level
-  uint64_t floors_[3] = {UINT64_MAX, UINT64_MAX, UINT64_MAX};  // in each third of the steps
-  uint64_t early_ceiling_ = 0;
+  Seen seen_;           // all but the last step
+  uint64_t last_level_ = 0;
 };
 
 }  // namespace gpumem::analysis

@@ -40,6 +40,15 @@ void read_entry(const Path& folder, const std::vector<std::string>& names, const
   }
 }
 
+void apply_sightings(std::vector<Summary>& processes) {
+  std::map<std::string, uint64_t> latest;
+  for (const Summary& process : processes) {
+    for (const auto& [name, time] : process.sightings) latest[name] = std::max(latest[name], time);
+  }
+  for (Summary& process : processes)
+    process.last_seen = latest[process.stem.substr(process.stem.rfind('-') + 1)];
+}
+
 }  // namespace
 
 Capture open_capture(const std::vector<Path>& folders) {
@@ -62,6 +71,7 @@ Capture open_capture(const std::vector<Path>& folders) {
       }
     }
   }
+  apply_sightings(capture.processes);
   std::ranges::sort(capture.processes, {}, [](const Summary& process) {
     return std::tie(process.host, process.rank, process.start_time, process.pid);
   });

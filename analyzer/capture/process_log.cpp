@@ -57,7 +57,7 @@ void ProcessLog::advance_between_segments() {
     }
     if (!totals_.cut_open_scopes()) throw std::bad_alloc();
     step_ = Step::end;
-    time_ = std::max(totals_.time(), summary_->end_time.value_or(0));
+    time_ = std::max(totals_.time(), summary_->end_time.value_or(summary_->last_seen));
   }
 }
 

@@ -22,6 +22,11 @@ std::optional<T> read_at(Bytes bytes, uint64_t offset) {
   return value;
 }
 
+std::optional<uint64_t> read_word(Bytes open) {
+  const auto word = read_at<format::GuardedWord>(open, 0);
+  return word ? word->load() : std::nullopt;
+}
+
 std::optional<uint64_t> read_less_one(Decoder& in) {
   const uint64_t number = in.number();
   return number != 0 ? std::optional(number - 1) : std::nullopt;
@@ -107,12 +112,21 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
     case RecordType::launches: {
       const uint32_t kernel = in.below(summary.kernels.size());
       const format::Account device = in.below(format::kMaxDevices);
-      const auto word = read_at<format::GuardedWord>(open, 0);
-      const auto count = word ? word->load() : std::nullopt;
+      const auto count = read_word(open);
       if (!in.ok() || !count || !summary.devices.contains(device)) return false;
       summary.launches.push_back({kernel, device, *count});
       break;
     }
+    case RecordType::sighting: {
+      const auto time = read_word(open);
+      if (!time) return false;
+      summary.sightings[std::string(in.text())] = summary.start_time + *time;
+      break;
+    }
+    case RecordType::step:
+      if (const uint32_t index = in.below(summary.scopes.size()); in.ok())
+        summary.scopes[index].rank = format::StepRank::chosen;
+      break;
     case RecordType::problem: summary.problems.emplace_back(in.text()); break;
     case RecordType::finding:
       summary.findings.push_back({std::string(in.text()), std::string(in.text())});

@@ -75,6 +75,8 @@ struct Summary {
 
   std::optional<uint64_t> end_time;
   std::optional<int> exit_code;
+  std::map<std::string, uint64_t> sightings;  // when others were last seen alive, by RANDOM
+  uint64_t last_seen = 0;                     // by any other of the capture
   uint64_t first_segment = 1;
   uint64_t last_segment = 0;
 

@@ -29,7 +29,7 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
 std::optional<std::string> placement_value(const std::string& argument) {
   if (argument == "--log-placement") return "1";
   if (!argument.starts_with("--log-placement=")) return std::nullopt;
-  const std::string file = argument.substr(argument.find('=') + 1);
+  std::string file = argument.substr(argument.find('=') + 1);
   if (file.empty()) throw CLI::ValidationError("--log-placement", "the file's name is empty");
   return file;
 }

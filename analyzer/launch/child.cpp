@@ -165,9 +165,15 @@ report::Exit run_child(const Path& program, const std::vector<std::string>& argu
   stopper.begin(pid, {witness.pid(), sampler.pid()});
 
   for (Child child(pid);;) {
-    if (const auto signal = signals.next(stopper.patience())) child.pass_on(*signal, witness);
+    const std::optional<siginfo_t> signal = signals.next(stopper.patience());
+    const bool interrupted =
+        signal && child.exit() && signal->si_signo != SIGCHLD && signal->si_signo != SIGWINCH;
+    if (signal) child.pass_on(*signal, witness);
     child.collect(!stopper.reason());
-    if ((child.exit() && !stopper.reason()) || stopper.advance()) {
+    const std::optional<report::Exit>& exit = child.exit();
+    const bool over =
+        exit && !stopper.reason() && (exit->code != 0 || interrupted || !stopper.has_work_left());
+    if (over || stopper.advance()) {
       return child.exit().value_or(report::Exit{});
     }
   }

@@ -16,10 +16,13 @@ constexpr Seconds kTimeToBegin{2};
 constexpr Seconds kLeastPatience{3};
 constexpr double kPatienceInSteps = 3;
 
-// The processes of a run inside this one have a watcher of their own.
-bool answers_to_us(pid_t pid) {
+std::string own_name() { return fmt::format("{}@{}", getpid(), format::process_space().view()); }
+
+// The processes of a run inside this one have a watcher of their own. Those that a daemon starts
+// for the program, as under srun, are no descendants of ours, but have its environment.
+bool answers_to_us(pid_t pid, const Family& family) {
   const std::optional<std::string> watcher = variable_of(pid, format::kWatcherVariable);
-  return !watcher || *watcher == std::to_string(getpid());
+  return watcher ? *watcher == own_name() : family.has(pid);
 }
 
 }  // namespace
@@ -35,7 +38,7 @@ void check_steps_can_be_watched() {
 
 StepWatch::StepWatch(uint64_t steps, Path folder) : steps_(steps), folder_(std::move(folder)) {
   set_variable(format::kStepsVariable, std::to_string(steps));
-  set_variable(format::kWatcherVariable, std::to_string(getpid()));
+  set_variable(format::kWatcherVariable, own_name());
 }
 
 void StepWatch::find_runners(const Family& family) {
@@ -44,7 +47,7 @@ void StepWatch::find_runners(const Family& family) {
     const Path key = summary_of(process) / std::to_string(process.pid());
     if (const auto known = runners_.find(key); known != runners_.end()) {
       known->second.alive = true;
-    } else if (const bool ours = family.has(process.pid()) && answers_to_us(process.pid());
+    } else if (const bool ours = answers_to_us(process.pid(), family);
                ours || records_in(folder_, process)) {
       runners_.emplace(key, Runner{std::move(process), ours});
     }
@@ -77,6 +80,15 @@ bool StepWatch::poll(const Family& family, Seconds now) {
   if (now - *first_done_ < (starting ? kTimeToBegin : kTimeToAppear)) return false;
   return stragglers().empty() ||
          now - last_progress_ > std::max(kLeastPatience, kPatienceInSteps * slowest_step_);
+}
+
+std::vector<pid_t> StepWatch::own_runners() const {
+  std::vector<pid_t> pids;
+  for (const auto& [key, runner] : runners_) {
+    if (runner.ours && variable_of(runner.process.pid(), format::kWatcherVariable) == own_name())
+      pids.push_back(runner.process.pid());
+  }
+  return pids;
 }
 
 std::vector<std::string> StepWatch::stragglers() const {

@@ -24,6 +24,8 @@ class StepWatch {
 
   // Whether any of the family got that far.
   bool reached() const { return reached_; }
+  // Those that answer to us and are still there, descendants or not.
+  std::vector<pid_t> own_runners() const;
   // The processes that had begun stepping, and not finished, at the last poll.
   std::vector<std::string> stragglers() const;
 

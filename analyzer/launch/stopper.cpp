@@ -12,6 +12,8 @@ namespace {
 
 constexpr Seconds kPollInterval{0.02};
 constexpr Seconds kGrace{2};
+// A daemon that the program left behind must not keep us, so it has this long to start on the GPU.
+constexpr Seconds kTimeToUseCuda{10};
 // A killed process can take long to give back a card's memory, but one may be stuck for good.
 constexpr Seconds kTimeToDie{60};
 
@@ -32,9 +34,19 @@ void Stopper::begin(pid_t program, const std::vector<pid_t>& helpers) {
 }
 
 std::optional<Seconds> Stopper::patience() const {
-  if (steps_ || reason_) return kPollInterval;
+  if (steps_ || reason_ || program_ended_at_) return kPollInterval;
   if (!rule_.timeout) return std::nullopt;
   return std::clamp(*rule_.timeout - elapsed(), Seconds(0), Seconds(3600));
+}
+
+bool Stopper::has_work_left() {
+  if (!family_) return false;
+  if (!program_ended_at_) program_ended_at_ = elapsed();
+  if (elapsed() - *program_ended_at_ < kTimeToUseCuda) return !family_->members().empty();
+  for (const live::LiveProcess& process : live::LiveProcess::all()) {
+    if (family_->has(process.pid())) return true;
+  }
+  return false;
 }
 
 bool Stopper::advance() {
@@ -57,7 +69,11 @@ bool Stopper::signal_family(const Family& family) {
   const bool in_grace = elapsed() - stopped_at_ < kGrace;
   bool waiting = false;
   survivors_.clear();
-  for (const auto [pid, ended] : family.members()) {
+  std::vector<Family::Member> members = family.members();
+  for (const pid_t pid : steps_ ? steps_->own_runners() : std::vector<pid_t>()) {
+    if (!family.has(pid)) members.push_back({pid, false});
+  }
+  for (const auto [pid, ended] : members) {
     if (ended) {
       waiting = true;
       continue;

@@ -23,6 +23,9 @@ class Stopper {
 
   // How long until advance() is due, if it ever is.
   std::optional<Seconds> patience() const;
+  // Once the program has succeeded: whether it left processes that are still to be stopped, as a
+  // script does that starts the real work in the background.
+  bool has_work_left();
   // True once the program has been stopped, and nothing of it is left.
   bool advance();
 
@@ -42,6 +45,7 @@ class Stopper {
   std::chrono::steady_clock::time_point start_;
   std::optional<std::string> reason_;
   Seconds stopped_at_{};
+  std::optional<Seconds> program_ended_at_;
   std::set<pid_t> stopped_;
   std::vector<std::string> survivors_;
 };

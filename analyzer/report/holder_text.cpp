@@ -32,11 +32,12 @@ std::string steps_text(const Report& report) {
                      shortened(report.detail->steps->scope, 60));
 }
 
-std::string growth_section(const Report& report, const DeviceDetail& detail) {
+std::string growth_section(const Report& report, const Holders& detail,
+                           const std::string& subject = "") {
   if (!detail.growth_per_step) return "";
   const int64_t growth = *detail.growth_per_step;
   const std::string title = growth > 0
-                                ? fmt::format("GROWS by {} a step after warm-up{}",
+                                ? fmt::format("{}GROWS by {} a step after warm-up{}", subject,
                                               human_size(growth), steps_text(report))
                                 : fmt::format("Does not grow after warm-up{}", steps_text(report));
   if (!detail.growing || detail.growing->empty()) return "\n" + paragraph("  ", title);
@@ -61,6 +62,21 @@ std::string leak_title(const Sites& leaks) {
   return fmt::format("LEAKED: {} was never freed", human_size(bytes_of(leaks)));
 }
 
+void add_line(std::vector<std::string>& lines, const std::string& what, const Sites& sites) {
+  if (sites.empty() || sites[0].stack.empty()) return lines.push_back("  " + what);
+  const std::string part = sites.size() == 1 ? "all" : human_size(sites[0].bytes);
+  lines.push_back(fmt::format("  {}: {} from {}", what, part, one_line(sites[0])));
+}
+
+void add_trouble(std::vector<std::string>& lines, const Report& report, const Holders& holders) {
+  if (const int64_t growth = holders.growth_per_step.value_or(0); growth > 0) {
+    add_line(lines, fmt::format("GROWS {} a step{}", human_size(growth), steps_text(report)),
+             holders.growing.value_or(Sites()));
+  }
+  if (const auto& leaks = holders.leaks; leaks && !leaks->empty())
+    add_line(lines, "LEAKED " + human_size(bytes_of(*leaks)), *leaks);
+}
+
 // Those with the highest peaks and the most left behind, in the report's order.
 std::vector<const Scope*> scopes_to_show(const std::vector<Scope>& scopes) {
   std::vector<const Scope*> shown;
@@ -82,14 +98,14 @@ std::string holder_sections(const Report& report, const Device& device) {
   if (!device.detail) return "";
   const DeviceDetail& detail = *device.detail;
   std::string out;
-  if (detail.memory_growth && device.allocations > 0) {
+  if (const std::optional<bool> grows = detail.memory_growth; grows && device.allocations > 0) {
     out += paragraph(
         "  ",
-        *detail.memory_growth
+        *grows
             ? "It takes memory as it needs it: " + detail.memory_growth_evidence.value_or("") + "."
             : "It TOOK MOST OF THE CARD UP FRONT, so the peak may be only the size of its pool.");
   }
-  out += growth_section(report, detail);
+  if (device.allocations > 0) out += growth_section(report, detail);
   out += section("Held at the peak", detail.at_peak, true);
   if (const auto& pool = detail.in_use) {
     out += section(fmt::format("In use within the pool, at its peak of {}", human_size(pool->peak)),
@@ -103,30 +119,29 @@ std::string holder_sections(const Report& report, const Device& device) {
   const bool told = device.failed_allocations > 0 || device.current == device.peak;
   if (detail.at_end && !told)
     out += section("Held at the end", *detail.at_end, true, kLesserSitesShown);
-  if (!detail.leaks) out += "\n  Leaks are not known, since the program did not run to its end.\n";
+  if (!detail.leaks && device.allocations > 0)
+    out += "\n  Leaks are not known, since the program did not run to its end.\n";
   return out + library_section(detail);
 }
 
-std::vector<std::string> holder_lines(const Device& device) {
+std::vector<std::string> holder_lines(const Report& report, const Device& device) {
   std::vector<std::string> lines;
   if (!device.detail) return lines;
   const DeviceDetail& detail = *device.detail;
-  const auto add = [&](const std::string& what, const Sites& sites) {
-    if (sites.empty()) return;
-    const std::string part = sites.size() == 1 ? "all" : human_size(sites[0].bytes);
-    lines.push_back(sites[0].stack.empty()
-                        ? "  " + what
-                        : fmt::format("  {}: {} from {}", what, part, one_line(sites[0])));
-  };
   if (!detail.at_peak.empty() && !detail.at_peak[0].stack.empty())
-    add("at the peak", detail.at_peak);
-  if (detail.in_use)
-    add("in use within the pool, peak " + human_size(detail.in_use->peak), detail.in_use->at_peak);
-  if (detail.growth_per_step > 0 && detail.growing) {
-    add(fmt::format("GROWS {} a step", human_size(detail.growth_per_step.value_or(0))),
-        *detail.growing);
+    add_line(lines, "at the peak", detail.at_peak);
+  if (const auto& pool = detail.in_use)
+    add_line(lines, "in use within the pool, peak " + human_size(pool->peak), pool->at_peak);
+  add_trouble(lines, report, detail);
+  return lines;
+}
+
+std::vector<std::string> holder_lines(const Report& report, const std::string& memory) {
+  std::vector<std::string> lines;
+  if (!report.detail) return lines;
+  for (const OtherMemory& other : report.detail->other_memory) {
+    if (other.memory == memory) add_trouble(lines, report, other);
   }
-  if (detail.leaks) add("LEAKED " + human_size(bytes_of(*detail.leaks)), *detail.leaks);
   return lines;
 }
 
@@ -136,6 +151,7 @@ std::string other_holder_sections(const Report& report) {
   uint64_t highest = 0;
   for (const Device& device : report.devices) highest = std::max(highest, device.peak);
   for (const OtherMemory& other : report.detail->other_memory) {
+    if (other.growth_per_step > 0) out += growth_section(report, other, other.memory + " memory ");
     // Beside the devices' memory, a few staging buffers are not worth the room.
     if (bytes_of(other.at_peak) >= highest / 10) {
       out += section(fmt::format("Held at the peak of {} memory", other.memory), other.at_peak,

@@ -7,7 +7,9 @@ namespace gpumem::report {
 
 // What follows a device's figures in the text report, and in `gpumem run`'s summary.
 std::string holder_sections(const Report& report, const Device& device);
-std::vector<std::string> holder_lines(const Device& device);
+std::vector<std::string> holder_lines(const Report& report, const Device& device);
+// Of "managed" or "pinned" memory.
+std::vector<std::string> holder_lines(const Report& report, const std::string& memory);
 
 std::string other_holder_sections(const Report& report);
 std::string scope_section(const Report& report);

@@ -116,6 +116,8 @@ void fields(auto& visit, OtherMemory& value) {
   FIELD(memory);
   FIELD(at_peak);
   FIELD(leaks);
+  FIELD(growth_per_step);
+  FIELD(growing);
 }
 
 void fields(auto& visit, OutOfMemory& value) {

@@ -50,16 +50,19 @@ struct Library {
   std::optional<Site> largest;
 };
 
+struct Holders {
+  Sites at_peak;
+  std::optional<Sites> leaks;
+  std::optional<int64_t> growth_per_step;
+  std::optional<Sites> growing;
+};
+
 // This and RunDetail are absent for a run from before sites were recorded.
-struct DeviceDetail {
+struct DeviceDetail : Holders {
   std::optional<uint64_t> unlimited_capacity;  // only under a limit
   std::optional<bool> memory_growth;
   std::optional<std::string> memory_growth_evidence;
-  Sites at_peak;
-  std::optional<Sites> leaks;
   std::optional<Sites> at_end;  // only where leaks are not known
-  std::optional<int64_t> growth_per_step;
-  std::optional<Sites> growing;
   std::optional<InUse> in_use;
   std::optional<std::vector<Library>> libraries;  // not for a single process
 };
@@ -110,10 +113,8 @@ struct Steps {
   uint64_t count = 0;
 };
 
-struct OtherMemory {
+struct OtherMemory : Holders {
   std::string memory;  // "managed" or "pinned"
-  Sites at_peak;
-  std::optional<Sites> leaks;
 };
 
 struct OutOfMemory {

@@ -196,11 +196,12 @@ std::vector<std::string> summary_lines(const Report& report) {
                                 device_label(device.device, device.host), mark, peak_text(device),
                                 share.empty() ? "" : " (" + share + ")", human_size(device.current),
                                 calls(device)));
-    std::ranges::move(holder_lines(device), std::back_inserter(lines));
+    std::ranges::move(holder_lines(report, device), std::back_inserter(lines));
   }
   for (const auto& [name, level] : other_memory(report)) {
     lines.push_back(fmt::format("{} memory{} peak {}, {} at the end", name, mark, peak_text(*level),
                                 human_size(level->current)));
+    std::ranges::move(holder_lines(report, name), std::back_inserter(lines));
   }
   for (const Finding& finding : report.findings) lines.push_back(finding.message);
   return lines;

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* NOLINTBEGIN(modernize-use-nullptr): this is C too. */
+/* NOLINTBEGIN(*-use-nullptr,*-static-initializers): this is C too. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -72,8 +72,8 @@ typedef struct gpumem_functions {
 
 /* Null without gpumem. */
 static inline const gpumem_functions* gpumem_find_functions(void) {
-  static const gpumem_functions* found;
-  static int looked;
+  static const gpumem_functions* found = NULL;
+  static int looked = 0;
   if (!__atomic_load_n(&looked, __ATOMIC_ACQUIRE)) {
     const gpumem_functions* (*api)(void) = NULL;
     void* symbol = dlsym(NULL /* RTLD_DEFAULT */, "gpumem_api");
@@ -160,7 +160,7 @@ static inline const char* gpumem_status_text(gpumem_status status) {
 
 #ifdef __cplusplus
 }
-/* NOLINTEND(modernize-use-nullptr) */
+/* NOLINTEND(*-use-nullptr,*-static-initializers) */
 
 namespace gpumem {
 

@@ -16,7 +16,8 @@ void wait_to_be_stopped(Process& process) {
     funlockfile(stdout);
   }
   process.recorder.live().steps_done = 1;
-  const pid_t watcher = process.settings->watcher;
+  const auto watcher =
+      static_cast<pid_t>(std::strtol(process.settings->watcher.c_str(), nullptr, 10));
   while (watcher > 0 && kill(watcher, 0) == 0) usleep(50'000);
   with_lock(process, [](Process& locked) { locked.scopes.ask_steps(0); });
 }

@@ -49,7 +49,8 @@ CUresult count_allocation(Describe describe, Call call, Enter enter) {
   const bool limited = is_limited();
   std::optional<Request> request;
   bool admitted = true;
-  if (limited && (request = describe())) {
+  if (limited) request = describe();
+  if (request) {
     with_process([&](Process& process) {
       admitted = process.ledger.set_aside(request->place.account, request->room);
     });

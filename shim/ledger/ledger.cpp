@@ -45,6 +45,7 @@ void Ledger::allocate(Name name, uint64_t size, Place place, ContextId context) 
 void Ledger::fail(uint64_t size, Place place) {
   const SiteId site = recorder_.site({place, origin_.caller});
   if (site != SiteId::none) recorder_.record(EventType::failure, site, size, 0);
+  recorder_.look_around();
 }
 
 std::optional<format::Account> Ledger::account_of(Name name) {

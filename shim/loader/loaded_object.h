@@ -51,6 +51,17 @@ class Object {
     });
   }
 
+  // From the start of its code to the end.
+  std::pair<uintptr_t, uintptr_t> code() const {
+    std::pair<uintptr_t, uintptr_t> range{UINTPTR_MAX, 0};
+    for (const ElfW(Phdr) & segment : segments_) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+      const uintptr_t start = base_ + segment.p_vaddr;
+      range = {std::min(range.first, start), std::max(range.second, start + segment.p_memsz)};
+    }
+    return range;
+  }
+
   // Empty if it has none.
   std::string_view build_id() const {
     for (const ElfW(Phdr) & segment : segments_) {

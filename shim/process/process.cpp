@@ -67,7 +67,16 @@ void start_recording(Process& process) {
   const Settings& run = *process.settings;
   process.recorder.open(run);
   // Only through shared memory can the watcher learn that the steps are done.
-  if (process.recorder.is_shared()) process.scopes.ask_steps(run.steps);
+  if (run.steps != 0 && process.recorder.is_shared() &&
+      run.watcher.view().ends_with(Text::format("@%s", format::process_space().c_str()).view())) {
+    process.scopes.ask_steps(run.steps);
+  } else if (run.steps != 0) {
+    const Text message(
+        "--steps cannot watch this process from where `gpumem run` is; on another host or in a "
+        "container, start `gpumem run` there");
+    warn(message);
+    process.recorder.finding("steps_not_watched", message.view());
+  }
   if (!run.other_nvtx_tool.empty()) {
     process.recorder.finding(
         "nvtx_off",

@@ -37,8 +37,9 @@ void export_variable(const char* name, const Text& value) {
   std::free(static_cast<void*>(std::exchange(owned_list, list)));
 }
 
-Text absolute(Text path) {
-  if (path.view().starts_with('/')) return path;
+Text absolute(std::string_view given) {
+  Text path(given);
+  if (given.starts_with('/')) return path;
   char* here = getcwd(nullptr, 0);
   if (here != nullptr) path = Text::format("%s/%s", here, path.c_str());
   std::free(here);
@@ -49,9 +50,8 @@ Text absolute_output() {
   const char* given = variable(format::kOutputVariable);
   std::string_view path = given != nullptr ? given : "";
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  return absolute(path.empty()
-                      ? Text::format("gpumem-%s-%d", program_invocation_short_name, getpid())
-                      : Text(path));
+  if (!path.empty()) return absolute(path);
+  return absolute(Text::format("gpumem-%s-%d", program_invocation_short_name, getpid()).view());
 }
 
 Text text_variable(const char* name) {
@@ -105,17 +105,16 @@ void read_options(Settings& settings) {
     if (!native) complain(settings, format::kStacksVariable, format::kStacksChoices, "using all");
     settings.native_stacks = native.value_or(true);
   }
-  Text placement = text_variable(format::kPlacementVariable);
+  const Text placement = text_variable(format::kPlacementVariable);
   const format::PlacementTarget target = format::placement_target(placement.c_str());
   settings.placement = target != format::PlacementTarget::off;
   if (target == format::PlacementTarget::file) {
-    settings.placement_file = absolute(std::move(placement));
+    settings.placement_file = absolute(placement.view());
     export_variable(format::kPlacementVariable, settings.placement_file);
   }
   settings.step_scope = text_variable(format::kStepScopeVariable);
   settings.steps = format::number_variable(format::kStepsVariable).value_or(0);
-  settings.watcher =
-      static_cast<pid_t>(format::number_variable(format::kWatcherVariable).value_or(0));
+  settings.watcher = text_variable(format::kWatcherVariable);
   settings.sampled = variable(format::kSampledVariable) != nullptr;
 }
 
@@ -128,7 +127,7 @@ void offer_nvtx(Settings& settings) {
   if (present != nullptr && std::strcmp(basename(present), basename(self.dli_fname)) != 0) {
     settings.other_nvtx_tool = Text(present);
   } else {
-    export_variable(kName, absolute(Text(self.dli_fname)));
+    export_variable(kName, absolute(self.dli_fname));
   }
 }
 

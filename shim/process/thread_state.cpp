@@ -10,6 +10,7 @@ void retire(void* /*unused*/) {
   if (thread == nullptr || thread->process != existing_process()) return;
   with_lock(*thread->process, [&](Process& process) {
     process.scopes.end_thread(thread->scopes);
+    thread->generation = UINT64_MAX;
     thread->next_idle = std::exchange(process.idle_threads, thread);
   });
 }
@@ -49,6 +50,7 @@ ThreadState* refresh_thread_state() {
   const Process* process = this_process();
   if (process == nullptr) return nullptr;
   if (ThreadState* thread = quiet_thread()) {
+    thread->scopes.uses_cuda.store(true, std::memory_order_relaxed);
     thread->generation = process->generation;
     thread->context_handle = nullptr;
     thread->context = {};

@@ -128,6 +128,25 @@ void Recorder::place(const format::Placement& entry) {
   }
 }
 
+void Recorder::look_around() {
+  constexpr uint64_t kRest = 1'000'000;
+  if (!appending_ || clock_.now() < next_look_) return;
+  const Discreet discreet;
+  // So that a burst of failures looks once, a sighting holds for a moment.
+  next_look_ = clock_.now() + kRest;
+  format::for_each_shared_name([&](format::SharedName name, const char* path) {
+    if (name.user != geteuid() || name.pid == getpid()) return;
+    const File file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (!file || !has_live_writer(file.descriptor())) return;
+    const char* nonce = std::strrchr(path, '-') + 1;
+    const auto [word, is_new] = sightings_.emplace(std::strtoull(nonce, nullptr, 16));
+    if (is_new)
+      *word = reinterpret_cast<format::GuardedWord*>(
+          append(RecordType::sighting, Encoder().text(nonce), sizeof **word));
+    if (word != nullptr && *word != nullptr) (*word)->store(next_look_ - start_time_);
+  });
+}
+
 std::optional<uint32_t> Recorder::kernel(std::string_view name) {
   const auto kernel = kernels_.intern(name);
   if (!kernel) return std::nullopt;

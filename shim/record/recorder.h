@@ -84,6 +84,9 @@ class Recorder {
   bool logs_placement() const { return live().placement.load(std::memory_order_relaxed) != 0; }
   [[gnu::noinline]] void place(const format::Placement& entry);
 
+  // After a failure: notes which other profiled processes are alive, and so may hold the card.
+  void look_around();
+
   // Kernels of one name share a number. Nothing without memory.
   std::optional<uint32_t> kernel(std::string_view name);
   // A new counter, which one thread at a time may raise without the lock. Null if there is none.
@@ -165,6 +168,8 @@ class Recorder {
   Interner kernels_;
   Interner notes_;
   FlatMap<bool> contexts_;
+  FlatMap<format::GuardedWord*> sightings_;
+  uint64_t next_look_ = 0;
   static constexpr uint32_t kMostNotes = 200;
   const char* reasons_[kMostNotes] = {};
   size_t reason_count_ = 0;

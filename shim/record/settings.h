@@ -25,7 +25,7 @@ struct Settings {
   Text other_nvtx_tool;
   Text step_scope;
   uint64_t steps = 0;
-  pid_t watcher = 0;
+  Text watcher;
   bool sampled = false;
 
   // About values that made no sense. A process that never uses CUDA keeps them to itself.

@@ -15,7 +15,7 @@ class SummaryWriter {
   bool is_open() const { return header_ != nullptr; }
 
   // Returns the record's open bytes, which never move, or null. They begin as zeros, or as a
-  // guarded 0 in a launches record.
+  // guarded 0 in a launches or sighting record.
   uint8_t* append(format::RecordType type, const format::Encoder& sealed, uint64_t open_size = 0);
 
   bool save_checkpoint(const format::Encoder& totals);

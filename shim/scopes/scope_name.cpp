@@ -22,14 +22,25 @@ bool ends_with_word(std::string_view text, std::initializer_list<std::string_vie
   });
 }
 
+bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
+  for (size_t end = 1; end <= name.size(); ++end) {
+    const bool word_ends = end == name.size() || !is_lower(name[end]);
+    if (word_ends && ends_with_word({name.data(), end}, words)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool is_named_like_a_step(std::string_view name) {
-  for (size_t end = 1; end <= name.size(); ++end) {
-    const bool word_ends = end == name.size() || !is_lower(name[end]);
-    if (word_ends && ends_with_word({name.data(), end}, {"step", "iter", "iteration"})) return true;
-  }
-  return false;
+  return has_word(name, {"step", "iter", "iteration"}) && !is_named_like_a_chore(name) &&
+         !has_word(name, {"eval", "val", "validation", "test", "opt", "optimizer", "scheduler",
+                          "solver"});
+}
+
+bool is_named_like_a_chore(std::string_view name) {
+  return has_word(name, {"load", "loader", "read", "prefetch", "init", "setup", "build", "compile",
+                         "warmup", "save", "checkpoint"});
 }
 
 size_t length_before_count(std::string_view name) {

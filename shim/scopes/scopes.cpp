@@ -42,8 +42,18 @@ StepRank Scopes::rank(ScopeId parent, const OpenScope& entry) const {
   if (!step_scope_.empty()) {
     return has_path(parent, entry.name, step_scope_) ? StepRank::chosen : StepRank::never;
   }
-  if (parent != ScopeId::none || !entry.may_be_step) return StepRank::never;
-  return is_named_like_a_step(names_[entry.name]) ? StepRank::named_so : StepRank::top_level;
+  const std::string_view name = names_[entry.name];
+  if (!entry.may_be_step) return StepRank::never;
+  if (parent == ScopeId::none) {
+    if (is_named_like_a_step(name)) return StepRank::named_so;
+    return is_named_like_a_chore(name) ? StepRank::chore : StepRank::top_level;
+  }
+  for (ScopeId outer = parent; outer != ScopeId::none; outer = scopes_[index_of(outer)].parent) {
+    const Scope& scope = scopes_[index_of(outer)];
+    if (is_named_like_a_step(names_[scope.name]) || scope.rank == StepRank::chore)
+      return StepRank::never;
+  }
+  return is_named_like_a_step(name) ? StepRank::nested : StepRank::never;
 }
 
 // None if there is no room for it.
@@ -73,10 +83,19 @@ ScopeId Scopes::label_within(ScopeId parent, const OpenScope& entry) {
   return sibling ? parent : find(parent, entry);
 }
 
-bool Scopes::counts_as_step(ScopeId scope) const {
+// For --steps, which has to choose before the run is over.
+bool Scopes::counts_as_step(const ScopeStack& stack, ScopeId scope) const {
   const StepRank rank = scopes_[index_of(scope)].rank;
-  return rank > StepRank::top_level ||
-         (rank == StepRank::top_level && named_steps_open_ == 0 && !named_step_repeats_);
+  if (rank > StepRank::top_level) return true;
+  if (rank < StepRank::nested || named_steps_open_ > 0 || named_step_repeats_) return false;
+  if (rank == StepRank::top_level) return stack.uses_cuda;
+  while (scopes_[index_of(scope)].parent != ScopeId::none) scope = scopes_[index_of(scope)].parent;
+  return recorder_.totals().scopes().calls(scope).begun == 1;
+}
+
+void Scopes::finish_steps(ScopeId scope) {
+  if (!std::exchange(steps_done_, true))
+    recorder_.describe(format::RecordType::step, format::Encoder().number(index_of(scope)));
 }
 
 Scopes::Opening Scopes::open(ScopeStack& stack, ScopeOwner owner, std::string_view name,
@@ -95,9 +114,10 @@ Scopes::Opening Scopes::open(ScopeStack& stack, ScopeOwner owner, std::string_vi
 
   if (entry.scope != ScopeId::none) {
     const uint64_t call = recorder_.totals().scopes().calls(entry.scope).begun + 1;
-    if (counts_as_step(entry.scope)) {
+    if (counts_as_step(stack, entry.scope)) {
       if (steps_wanted_ != 0 && call > steps_wanted_) {
         stack.open.truncate(stack.open.size() - 1);
+        finish_steps(entry.scope);
         return Opening::held_back;
       }
       recorder_.live().steps_begun.store(call, std::memory_order_relaxed);
@@ -124,7 +144,8 @@ OpenScope Scopes::close_at(ScopeStack& stack, size_t position) {
     const StepRank rank = scopes_[index_of(entry.scope)].rank;
     if (rank == StepRank::named_so) --named_steps_open_;
     // Any other scope shows that it is a step, and a whole one, only by beginning again.
-    steps_done_ |= rank > StepRank::top_level && ended == steps_wanted_;
+    if (ended == steps_wanted_ && rank != StepRank::top_level && counts_as_step(stack, entry.scope))
+      finish_steps(entry.scope);
   }
   stack.open.erase(position);
   if (&stack == &orphans_) return entry;
@@ -160,6 +181,7 @@ void Scopes::close_range(uint64_t id) {
 
 void Scopes::end_thread(ScopeStack& stack) {
   stack.too_deep = 0;
+  stack.uses_cuda = false;
   while (!stack.open.empty()) {
     const OpenScope& entry = stack.open.back();
     if (entry.owner.api != Api::nvtx_range) {

@@ -2,6 +2,7 @@
 // process's lock.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -32,7 +33,8 @@ struct OpenScope {
 
 struct ScopeStack {
   Vec<OpenScope> open;
-  uint64_t too_deep = 0;  // further ones, which are only counted
+  uint64_t too_deep = 0;                // further ones, which are only counted
+  std::atomic<bool> uses_cuda = false;  // its thread has; set without the lock
 
   format::ScopeId label() const {
     return open.empty() ? format::ScopeId::none : open.end()[-1].label;
@@ -78,7 +80,8 @@ class Scopes {
   format::ScopeId label_within(format::ScopeId parent, const OpenScope& entry);
   format::StepRank rank(format::ScopeId parent, const OpenScope& entry) const;
   bool has_path(format::ScopeId parent, uint32_t name, std::string_view path) const;
-  bool counts_as_step(format::ScopeId scope) const;
+  bool counts_as_step(const ScopeStack& stack, format::ScopeId scope) const;
+  void finish_steps(format::ScopeId scope);
   OpenScope close_at(ScopeStack& stack, size_t position);
 
   Recorder& recorder_;

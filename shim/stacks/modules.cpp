@@ -11,6 +11,7 @@ namespace {
 format::Encoder identity_of(const Object& object) {
   format::Encoder identity;
   identity.number(object.base()).text(object.name()).text(object.build_id());
+  identity.number(object.code().first).number(object.code().second);
   return identity;
 }
 
@@ -53,6 +54,25 @@ format::Encoder loaded_modules() {
 }
 
 uint64_t base_of(format::Bytes identity) { return format::Decoder(identity).number(); }
+
+bool reserve_code_of(format::Bytes identity) {
+  // Each costs a mapping, of which a process may have only so many.
+  static constinit int left = 256;
+  if (left == 0) return false;
+  --left;
+  const Discreet discreet;
+  format::Decoder in(identity);
+  in.number();
+  in.text();
+  in.block();
+  const uintptr_t start = in.number() & -static_cast<uintptr_t>(getpagesize());
+  const size_t size = in.number() - start;
+  // Only a hint, so that what another thread has mapped there meanwhile stays.
+  void* wanted = reinterpret_cast<void*>(start);
+  void* given = mmap(wanted, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (given != wanted && given != MAP_FAILED) munmap(given, size);
+  return given == wanted;
+}
 
 format::Encoder describe_module(format::Bytes identity, uint64_t address) {
   const Discreet discreet;

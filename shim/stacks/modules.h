@@ -23,6 +23,9 @@ format::Encoder loaded_modules();
 
 uint64_t base_of(format::Bytes identity);
 
+// Of a module that is gone: keeps other code from ever lying where its did. False if it cannot.
+bool reserve_code_of(format::Bytes identity);
+
 // Its record for the summary. `address` is one in its code.
 format::Encoder describe_module(format::Bytes identity, uint64_t address);
 

@@ -51,8 +51,15 @@ bool StackTable::forget_unloaded(const format::Encoder& loaded) {
     const std::optional<uint32_t> number = modules_.find(in.text());
     if (number && loaded_.find(*number) != nullptr) still_loaded.set(*number, true);
   }
-  if (still_loaded.size() == loaded_.size()) return false;
+  bool reserved = true;
+  loaded_.for_each([&](uint64_t number, bool) {
+    const std::string_view identity = modules_[number];
+    if (still_loaded.find(number) != nullptr) return;
+    reserved &=
+        reserve_code_of({reinterpret_cast<const uint8_t*>(identity.data()), identity.size()});
+  });
   loaded_ = std::move(still_loaded);
+  if (reserved) return false;
   traces_ = {};
   stack_of_trace_.truncate(0);
   return true;

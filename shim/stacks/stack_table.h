@@ -22,8 +22,8 @@ class StackTable {
   format::StackId add(const Located& located);
   void remember(const Trace& trace, format::StackId stack);
 
-  // Given loaded_modules(): whether one that was in a stack is gone. Its addresses may then come
-  // to mean other code, so they are forgotten.
+  // Given loaded_modules(): whether the addresses of one that was in a stack may now come to mean
+  // other code. They have then been forgotten.
   bool forget_unloaded(const format::Encoder& loaded);
 
  private:

@@ -23,8 +23,8 @@ void load_unwinder();
 
 void unwind(Trace& trace, bool may_use_cache);
 
-// libunwind never forgets what it learned of an address, so once code that it has seen is
-// unloaded, other code at that address would be unwound wrongly.
+// libunwind never forgets what it learned of an address, so other code that comes to lie
+// there would be unwound wrongly.
 void retire_fast_unwinder();
 
 }  // namespace gpumem::shim

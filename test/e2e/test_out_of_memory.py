@@ -15,6 +15,7 @@ from harness import (
     profile,
     report_of,
     sizes,
+    start,
     text_of,
 )
 
@@ -177,3 +178,23 @@ def test_whether_it_took_the_card_up_front(capture, script, grows):
     assert (device["memory_growth"], kinds(report)) == (grows, [] if grows else ["preallocated"])
     assert "% of the card" in device["memory_growth_evidence"]
     assert ("the peak is the pool's size" in " ".join(text_of(capture).split())) != grows
+
+
+def test_a_little_allocation_on_the_way_to_an_abort_is_no_recovery(capture):
+    run = profile(capture, SCRIPT, "device", 0, "try", 20 * GiB, "alloc", 8, "kill", 6, gpu="t4")
+    assert [failure["recovered"] for failure in run.report["out_of_memory"]] == [False]
+
+
+@pytest.mark.parametrize("killed", ["before", "after"])
+def test_a_killed_process_is_a_holder_only_if_it_was_alive_then(capture, killed):
+    env = bare_preload(capture, GPUMEM_RUN_ID="one")
+    hog = start(SCRIPT, "device", 0, *scoped("hog", 900), "say", "wait", env=env)
+    hog.stdout.readline()
+    if killed == "before":
+        hog.kill()
+        hog.wait()
+    output_of(SCRIPT, "device", 0, "alloc", 5, "try", 2000 * GiB, env=env)
+    hog.kill()
+    hog.communicate()
+    [failure] = report_of(capture)["out_of_memory"]
+    assert sizes(failure["holders"]) == ([5] if killed == "before" else [900, 5])

@@ -196,3 +196,71 @@ def test_a_timeout_leaves_leaks_unknown(capture):
     script = ["device", 0, "alloc", 40, "sleep", 1_000_000]
     report = profile(capture, SCRIPT, *script, options=["--timeout", 1.5]).sound()
     assert (report["stopped"], report["devices"][0]["leaks"]) == ("timeout", None)
+
+
+def steps_of(name, count, *work):
+    return ["push", name, *work, "pop"] * count
+
+
+LEAKY = ["alloc", 64]
+
+
+@pytest.mark.parametrize(
+    ("script", "scope"),
+    [
+        (steps_of("load_layer", 20, "alloc", 999) + steps_of("train", 10, *LEAKY), "train"),
+        ([*steps_of("poll", 3), *steps_of("train", 1, *LEAKY)] * 10, "train"),
+        (steps_of("batch", 10, *LEAKY) + steps_of("eval_step", 4), "batch"),
+        (["push", "main", *steps_of("step", 10, *LEAKY), "pop"], "main/step"),
+        (steps_of("epoch", 2, *steps_of("step", 5, *LEAKY)), "epoch/step"),
+        (steps_of("frame", 10, *LEAKY, *steps_of("iter", 3)), "frame"),
+    ],
+)
+def test_which_scope_is_the_step(capture, script, scope):
+    report = profile(capture, SCRIPT, "device", 0, *script).sound()
+    assert (report["steps"], report["devices"][0]["growth_per_step"]) == (
+        {"scope": scope, "count": 10},
+        64,
+    )
+
+
+def test_steps_passes_over_loading_and_finds_a_step_within_main(capture):
+    script = [*steps_of("load", 9), "push", "main", *steps_of("step", 20, *LEAKY), "sleep", 10**6]
+    report = profile(capture, SCRIPT, "device", 0, *script, options=["--steps", 7]).sound()
+    assert (report["steps"], report["devices"][0]["current"]) == (
+        {"scope": "main/step", "count": 7},
+        7 * 64,
+    )
+
+
+@pytest.mark.parametrize("event", [["alloc", 512 * MiB], ["free_first"]])
+def test_one_large_allocation_or_free_elsewhere_changes_no_growth(capture, event):
+    def once(*work):
+        return ["push", "step", "push", "once", *work, "pop", "push", "leak", *LEAKY, "pop", "pop"]
+
+    script = ["alloc", 512 * MiB, *once() * 10, *once(*event), *once() * 5]
+    [device] = profile(capture, SCRIPT, "device", 0, *script).sound()["devices"]
+    assert (device["growth_per_step"], by_scope(device["growing"])) == (64, {"step/leak": 64})
+
+
+def test_a_leak_from_a_new_site_at_every_step(capture):
+    script = [
+        word for n in range(12) for word in steps_of("step", 1, *steps_of(f"file {n}", 1, *LEAKY))
+    ]
+    assert (
+        profile(capture, SCRIPT, "device", 0, *script).sound()["devices"][0]["growth_per_step"]
+        == 64
+    )
+
+
+def test_processes_that_run_one_after_another_do_not_add_their_growth(capture):
+    line = "; ".join(" ".join(map(str, train(8, size))) for size in (1024, 4096, 2048))
+    assert profile(capture, "sh", "-c", line).sound()["devices"][0]["growth_per_step"] == 4096
+
+
+def test_managed_memory_that_grows_is_in_the_summary(capture):
+    run = profile(capture, SCRIPT, "device", 0, *steps_of("step", 8, "managed", MiB))
+    assert run.sound()["other_memory"][0]["growth_per_step"] == MiB
+    assert "GROWS 1 MiB a step" in run.stderr
+    assert "LEAKED 8 MiB" in run.stderr
+    assert "Does not grow" not in text_of(capture)

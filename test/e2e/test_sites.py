@@ -96,8 +96,9 @@ def test_a_killed_program_has_holders_and_no_leaks(capture):
     )
 
 
-def test_unloaded_plugins_keep_their_names_at_one_address(gpu):
-    run = gpu.profile(SITES, "plugins", FIRST, "borrow", OTHER, "leak", FIRST, "borrow")
+@pytest.mark.parametrize("loads", [1, 300], ids=["apart", "at one address"])
+def test_unloaded_plugins_keep_their_names(gpu, loads):
+    run = gpu.profile(SITES, "plugins", *[FIRST, "borrow"] * loads, OTHER, "leak", FIRST, "borrow")
     leak = leak_in(run.sound())
     assert (leak["bytes"], leak["library"]) == (512 * MiB, OTHER.name)
     assert places(leak, 1) == [at("other_cache", "plugin", "late_plugin.c")]

@@ -7,13 +7,17 @@ import resource
 import signal
 import socket
 import struct
+import subprocess
 
 import pytest
 
 from harness import (
     GPUMEM,
+    PROGRAMS,
     SCRIPT,
+    SIM,
     assert_refused,
+    bare_preload,
     execute,
     go_on,
     profile,
@@ -21,6 +25,7 @@ from harness import (
     start,
     state_of,
     wait_until,
+    words,
 )
 
 # Of SharedCounters::steps_begun, which steps_done follows.
@@ -133,3 +138,39 @@ def test_steps_are_refused_without_room_for_the_counters(tmp_path):
     result = execute(GPUMEM, "run", "--steps", 1, "true", cwd=tmp_path, preexec_fn=limit)
     assert_refused(result, 125, "/dev/shm", "--timeout")
     assert os.listdir(tmp_path) == []
+
+
+TRAIN = [PROGRAMS / "steps", "train", "step", 10**12, 0, 1]
+
+
+def test_a_task_that_a_daemon_starts_is_stopped_with_its_launcher(capture):
+    # As with srun, the task has the launcher's environment and is none of its descendants.
+    run = start_run(capture, 4, "env -0; echo; exec sleep 100000")
+    env = dict(entry.split("=", 1) for entry in read_environment(run))
+    task = subprocess.Popen(
+        words(TRAIN),
+        env={**env, "LD_LIBRARY_PATH": str(SIM), "GPUMEM_SIMULATE": "t4"},
+        stdout=subprocess.PIPE,
+    )
+    assert (task.communicate(timeout=60)[0].split()[-1], run.wait()) == (b"4", 0)
+    assert records(capture)[0]["stopped"] == "steps"
+
+
+def read_environment(run):
+    text = ""
+    while not text.endswith("\0\n"):
+        text += run.stdout.readline()
+    return text.split("\0")[:-1]
+
+
+def test_a_task_on_another_host_says_that_it_cannot_be_stopped(capture):
+    env = bare_preload(capture, GPUMEM_RUN_STEPS=2, GPUMEM_RUN_WATCHER="1@elsewhere/7")
+    result = execute(*TRAIN[:3], 5, 0, 1, env=env)
+    assert (result.stdout.split()[-1], "--steps cannot watch" in result.stderr) == ("5", True)
+
+
+def test_work_that_a_script_leaves_in_the_background_is_stopped(capture):
+    line = " ".join(words(TRAIN)) + " >/dev/null &"
+    report = profile(capture, "sh", "-c", line, options=["--steps", 3]).sound()
+    assert (report["stopped"], report["steps"]["count"]) == ("steps", 3)
+    assert state_of(report["processes"][0]["pid"]) is None

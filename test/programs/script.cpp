@@ -1,7 +1,8 @@
 // Does what its arguments say, in order:
 //
 //   init | device N | alloc BYTES | free (the newest) | launch NAME | churn ROUNDS
-//   try BYTES (which must run out of memory) | push NAME | pop (NVTX ranges) | pool BYTES | sync
+//   try BYTES (which must run out of memory) | push NAME | pop (NVTX ranges)
+//   pool BYTES | managed BYTES | sync | free_first
 //   say (prints its PID) | wait (for a line) | sleep MS | exit N | _exit N | kill SIGNAL
 //   fork N, clone N (the child does the next N words; the parent waits) | exec (does the rest)
 //   alarm MICROSECONDS (then a signal handler allocates 5000 bytes and calls exit)
@@ -57,6 +58,10 @@ bool call_cuda(const char* word, char**& next) {
     EXPECT(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2(&block, number()));
   } else if (is("pool")) {
     OK(cuMemAllocAsync(&blocks[block_count++], number(), nullptr));
+  } else if (is("managed")) {
+    OK(cuMemAllocManaged(&blocks[block_count++], number(), CU_MEM_ATTACH_GLOBAL));
+  } else if (is("free_first")) {
+    OK(cuMemFree_v2(blocks[0]));
   } else if (is("sync")) {
     OK(cuCtxSynchronize());
   } else if (is("push")) {

@@ -135,9 +135,22 @@ TEST_CASE("a trend is the slope of a level that keeps rising, and of no other") 
   CHECK(trend_of(series(50, [](uint64_t step) { return step % 10 * 1'000'000; })) == 0);
   CHECK(trend_of(series(50, [](uint64_t step) { return step < 5 ? 0 : uint64_t{1'000'000}; })) ==
         0);
-  // A leak under wobbles that are larger than all of it.
-  CHECK(trend_of(series(51, [](uint64_t step) { return step % 2 * 1'000'000 + 100 * step; })) ==
-        100);
+  CHECK(trend_of(series(20, [](uint64_t step) { return (step + 4) % 8 * 1'000'000; })) == 0);
+  CHECK(trend_of(series(17, [](uint64_t step) { return step < 11 ? 0 : uint64_t{1'000'000}; })) ==
+        0);
+  CHECK(trend_of({10, 20, 30, 40, 0}) == 10);
+  CHECK(trend_of(series(51, [](uint64_t step) { return step % 2 * 1000 + 100 * step; })) == 100);
+}
+
+TEST_CASE("noise is seldom taken for a trend") {
+  std::mt19937_64 random(1);  // NOLINT(*-random-generator-seed): the test must repeat
+  int alarms = 0;
+  for (int run = 0; run < 1000; ++run) {
+    std::vector<uint64_t> levels(20);
+    for (uint64_t& level : levels) level = random() % 1'000'000;
+    alarms += trend_of(levels) > 0 ? 1 : 0;
+  }
+  CHECK(alarms < 10);  // Student's t with 18 degrees of freedom passes 3 four times in a thousand
 }
 
 TEST_CASE("names that say step, and names with a count") {
@@ -145,7 +158,8 @@ TEST_CASE("names that say step, and names with a count") {
        {"step", "train_step", "TrainStep", "Iteration N", "ProfilerStep#N", "ITER", "stepOnce"}) {
     CHECK(shim::is_named_like_a_step(name));
   }
-  for (const char* name : {"", "writer", "steppe", "footstep", "iterator", "forward"})
+  for (const char* name : {"", "writer", "steppe", "footstep", "iterator", "forward", "eval_step",
+                           "Optimizer.step", "init_step"})
     CHECK_FALSE(shim::is_named_like_a_step(name));
 
   const auto stem = [](std::string_view name) {

@@ -42,7 +42,14 @@ enum class Kind : uint8_t {
 enum class Role : uint8_t { plain = 0, kept = 1, pool_segment = 2 };
 
 // Which scope is the step: the highest of these among those that repeat.
-enum class StepRank : uint8_t { never = 0, top_level = 1, named_so = 2, chosen = 3 };
+enum class StepRank : uint8_t {
+  never = 0,
+  chore = 1,   // at the top level, and named like loading or saving
+  nested = 2,  // named like a step, within a scope that is not
+  top_level = 3,
+  named_so = 4,  // at the top level, and named like a step
+  chosen = 5,
+};
 
 // Each counts from 1, in the order of its records in the summary.
 enum class SiteId : uint32_t { none = 0 };

@@ -4,8 +4,10 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <atomic>
+#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -120,6 +122,13 @@ static_assert(sizeof(SharedCounters) == 22400);
 inline uint64_t own_pid_namespace() {
   struct stat status{};
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+// Differs wherever a PID means another process: on another host, or in a container.
+inline Text process_space() {
+  utsname system{};
+  uname(&system);
+  return Text::format("%s/%" PRIu64, system.nodename, own_pid_namespace());
 }
 
 struct SharedName {

@@ -63,6 +63,10 @@ enum class RecordType : uint32_t {
   stack = 10,    // innermost first: module, return address less its base; or 0, the address
   scope = 11,    // parent, name, StepRank
   context = 12,  // device, stack, scope; written when a context is made there
+  step = 13,     // the scope that --steps counted to its end
+  // The RANDOM of another process's name; open: a GuardedWord, the ns from this process's start to
+  // the last of its failures at which that one was alive. A kill leaves no time behind.
+  sighting = 14,
 };
 
 struct RecordHeader {

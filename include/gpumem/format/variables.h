@@ -26,7 +26,7 @@ inline constexpr const char* kDisplacedVariable = "GPUMEM_RUN_DISPLACED";
 // From `gpumem run`: a file for a process to create if it cannot write to the capture at all.
 inline constexpr const char* kAlarmVariable = "GPUMEM_RUN_ALARM";
 // From `gpumem run --steps`: after that many steps a thread waits to be stopped, for as long as
-// the watcher, whose PID this is, lives.
+// the watcher lives. That is its PID, "@", and process_space() where it runs.
 inline constexpr const char* kStepsVariable = "GPUMEM_RUN_STEPS";
 inline constexpr const char* kWatcherVariable = "GPUMEM_RUN_WATCHER";
 // From `gpumem run`: NVML is being sampled, so the pools' reserve is worth asking for.
