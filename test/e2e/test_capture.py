@@ -196,6 +196,20 @@ def test_the_first_format_still_opens():
     ]
 
 
+def test_the_second_format_still_opens(tmp_path):
+    kept = shutil.copytree(ROOT / "test/data/format-2", tmp_path / "capture")
+    expected = json.loads((kept / "report.json").read_text())
+    assert report_of(kept) == report_of(kept / "report.json") == expected
+    # These follow from its command.
+    [failure] = expected["out_of_memory"]
+    assert (failure["requested"], [site["bytes"] for site in failure["holders"]]) == (
+        1 << 40,
+        [900, 5],
+    )
+    assert expected["devices"][0]["in_use"]["peak"] == MiB + 10_000
+    assert "Executing op first()" in output_of(GPUMEM, "report", kept, "--format", "placement")
+
+
 @pytest.mark.parametrize("lost", ["*.summary", "*.log"])
 def test_a_missing_file_makes_the_report_unreliable(capture, lost):
     profile(capture, *WORK)

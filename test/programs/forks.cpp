@@ -14,7 +14,7 @@ namespace {
 // Each bit of `path` chooses one of two calls.
 [[gnu::noinline]] void wander(unsigned path, int depth) {
   if (depth == 0) return OK(cuMemFree_v2(allocate(1)));
-  if (path % 2 == 0) {
+  if (path % 2 == 0) {  // NOLINT(*-branch-clone): they differ in their return addresses
     wander(path / 2, depth - 1);
     asm volatile("nop");
   } else {

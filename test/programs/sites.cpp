@@ -65,9 +65,8 @@ int main(int count, char** arguments) {
     return count > 1 && std::strcmp(arguments[1], name) == 0;
   };
   make_context(0);  // at: main_context
-  if (is("stray"))
-    make_context(1 +
-                 static_cast<int>(std::strtol(std::getenv("OMPI_COMM_WORLD_RANK"), nullptr, 10)));
+  const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  if (is("stray") && rank != nullptr) make_context(1 + rank[0] - '0');
   solver::Model<float> model;
   model.load();                                // at: main_load
   if (is("spike")) solver::spike(4096 * MiB);  // at: main_spike
