@@ -25,7 +25,7 @@ Text find_direct_binding() {
       if (!direct) return;
       sentence = Text::format(
           "%s reaches the driver without passing gpumem (its %s is bound directly, as with "
-          "RTLD_DEEPBIND), so its calls were not seen",
+          "RTLD_DEEPBIND or without LD_PRELOAD), so its calls were not seen",
           *info.dlpi_name != '\0' ? info.dlpi_name : program_invocation_name, import.name);
     });
   });

@@ -177,7 +177,9 @@ void Recorder::problem(std::string_view sentence) {
 void Recorder::add_reason(std::string_view sentence) {
   if (reason_count_ == kMostNotes || std::count(reasons_, reasons_ + reason_count_, sentence) > 0)
     return;
-  if (const char* copy = Text(sentence).release()) reasons_[reason_count_++] = copy;
+  reason_texts_[reason_count_] = Text(sentence);
+  reasons_[reason_count_] = reason_texts_[reason_count_].c_str();
+  ++reason_count_;
 }
 
 std::span<const char* const> Recorder::reasons() {

@@ -171,6 +171,7 @@ class Recorder {
   FlatMap<format::GuardedWord*> sightings_;
   uint64_t next_look_ = 0;
   static constexpr uint32_t kMostNotes = 200;
+  Text reason_texts_[kMostNotes];
   const char* reasons_[kMostNotes] = {};
   size_t reason_count_ = 0;
 };

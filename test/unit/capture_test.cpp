@@ -1,7 +1,6 @@
 // What the shim's recorder writes, read back by the analyzer: whole, damaged and thinned.
 #include <fstream>
 #include <memory>
-#include <thread>
 
 #include "analyzer/analysis/analyze.h"
 #include "analyzer/analysis/device_map.h"
@@ -188,24 +187,6 @@ TEST_CASE("the timeline keeps a spike however long the run goes on") {
   CHECK(ranges[1].low == 10);
   CHECK(ranges[1].high == 10);
   CHECK(ranges[ranges.size() - 1].high == 20);
-}
-
-TEST_CASE("a reader of the shared counters never sees half an update") {
-  const auto account = std::make_unique<format::SharedAccount>();
-  std::atomic<bool> done = false;
-  std::thread writer([&] {
-    for (uint64_t step = 1; step <= 200'000; ++step)
-      account->publish({step, step, step, step, step});
-    done = true;
-  });
-  size_t torn = 0;
-  while (!done) {
-    const auto seen = account->read();
-    torn += seen && (seen->current != seen->peak || seen->peak != seen->failures) ? 1 : 0;
-  }
-  writer.join();
-  CHECK(torn == 0);
-  CHECK(account->read().value_or(format::Counters{}).frees == 200'000);
 }
 
 TEST_CASE("devices are named by their ordinal where the run began") {

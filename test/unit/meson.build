@@ -12,7 +12,7 @@ endif
 
 subdir('sim')
 
-foreach name : ['capture', 'ledger', 'scope', 'text']
+foreach name : ['capture', 'ledger', 'scope', 'text', 'untracked']
   test(
     name,
     executable(
@@ -27,11 +27,13 @@ foreach name : ['capture', 'ledger', 'scope', 'text']
 endforeach
 
 test(
-  'untracked',
+  'shared',
   executable(
-    'untracked_test', 'untracked_test.cpp',
-    dependencies: [analyzer, catch2],
+    'shared_test', 'shared_test.cpp',
+    include_directories: [root, include],
+    dependencies: [catch2, threads],
     override_options: ['optimization=0'],
   ),
-  suite: 'unit',
+  suite: ['unit', 'threads'],
+  timeout: 120,
 )

@@ -12,7 +12,7 @@ foreach name, sources : {
       link_with: sim_driver,
       override_options: ['optimization=0'],
     ),
-    suite: 'unit',
+    suite: ['unit', 'threads'],
     timeout: 120,
   )
 endforeach
