@@ -41,7 +41,7 @@ report::Device device_of(const Run& run, size_t index, const Parts& parts) {
   const RunDevice& card = run.map.devices()[index];
   report::Device device;
   device.device = card.name();
-  device.host = run.host_label(card.host);
+  device.host = run.capture.host_label(card.host);
   device.uuid = card.record.uuid;
   device.name = card.record.name;
   device.capacity = card.record.capacity;
@@ -95,7 +95,8 @@ std::vector<report::Kernel> kernels_of(const Run& run) {
   std::vector<report::Kernel> kernels;
   for (const auto& [key, count] : counts) {
     const RunDevice& card = run.map.devices()[key.second];
-    if (count > 0) kernels.push_back({key.first, card.name(), run.host_label(card.host), count});
+    if (count > 0)
+      kernels.push_back({key.first, card.name(), run.capture.host_label(card.host), count});
   }
   std::ranges::stable_sort(kernels, std::greater(), &report::Kernel::launches);
   return kernels;

@@ -35,7 +35,7 @@ std::vector<report::Scope> scopes(const Run& run) {
         report::Scope& row = rows[{place, index}];
         row.name = path;
         row.device = run.map.devices()[index].name();
-        row.host = run.host_label(summary.host);
+        row.host = run.capture.host_label(summary.host);
         row.calls += totals.calls(scope).begun;
         add_figures(row, totals.figures(scope, account));
         if (run.counters({process, format::in_use_of(account)}).allocations == 0) continue;
@@ -76,7 +76,7 @@ report::OutOfMemory describe(const Run& run, size_t process, const Failures::Fai
                      ? run.map.devices()[run.map.index(process, account)].name()
                  : account == format::kManaged ? "managed"
                                                : "CPU:0";
-  entry.host = run.host_label(summary.host);
+  entry.host = run.capture.host_label(summary.host);
   entry.pid = summary.pid;
   entry.rank = summary.rank;
   entry.requested = failure.size;

@@ -16,7 +16,7 @@ constexpr size_t kMostUntidySites = 20;
 
 std::string device_label(const Run& run, size_t index) {
   const RunDevice& device = run.map.devices()[index];
-  return report::device_label(device.name(), run.host_label(device.host));
+  return report::device_label(device.name(), run.capture.host_label(device.host));
 }
 
 void add(Report& report, const char* kind, std::string message, const report::Stack& stack) {

@@ -18,8 +18,7 @@ class Lines {
       std::string& owner =
           owners_.emplace_back(process.rank ? fmt::format(", rank {}", *process.rank) : "");
       if (processes.size() > 1) owner += fmt::format(", pid {}", process.pid);
-      if (processes.front().host != processes.back().host)
-        owner += ", host " + printable(process.host);
+      if (capture.host_label(process.host)) owner += ", host " + printable(process.host);
       std::ranges::transform(process.kernels, std::back_inserter(kernels_.emplace_back()),
                              demangled);
     }

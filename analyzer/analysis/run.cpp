@@ -86,9 +86,4 @@ report::Level Run::level(size_t index) const {
   return level;
 }
 
-std::optional<std::string> Run::host_label(const std::string& host) const {
-  const bool several = capture.processes.front().host != capture.processes.back().host;
-  return several ? std::optional(host) : std::nullopt;
-}
-
 }  // namespace gpumem::analysis

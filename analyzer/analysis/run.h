@@ -34,8 +34,6 @@ class Run {
 
   // Whether the process's bytes are in the report's `current`.
   bool is_last(size_t process) const { return std::ranges::count(last_, process) > 0; }
-  // Null in a run on one host.
-  std::optional<std::string> host_label(const std::string& host) const;
 
   const capture::Capture& capture;
   const std::vector<Ending> endings;

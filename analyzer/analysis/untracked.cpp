@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
 
 namespace gpumem::analysis {
 namespace {
@@ -60,12 +61,6 @@ void fill(report::Untracked& result, const capture::NvmlSample& sample) {
   }
 }
 
-// Processes are sorted by host.
-bool has_several_hosts(const capture::Capture& capture) {
-  return !capture.processes.empty() &&
-         capture.processes.front().host != capture.processes.back().host;
-}
-
 }  // namespace
 
 std::optional<std::vector<report::Untracked>> untracked(const capture::Capture& capture,
@@ -76,7 +71,7 @@ std::optional<std::vector<report::Untracked>> untracked(const capture::Capture& 
     const Evidence evidence = evidence_for(capture, device);
     report::Untracked& result = results.emplace_back();
     result.device = device.name();
-    if (has_several_hosts(capture)) result.host = device.host;
+    result.host = capture.host_label(device.host);
     result.samples = evidence.samples;
     if (evidence.highest) {
       fill(result, *evidence.highest);
@@ -93,7 +88,7 @@ std::vector<report::Finding> nvml_findings(const capture::Capture& capture, cons
     const Evidence evidence = evidence_for(capture, device);
     if (evidence.highest || !evidence.failure) continue;
     devices_by_failure[*evidence.failure].push_back(
-        has_several_hosts(capture) ? device.name() + " on " + device.host : device.name());
+        report::device_label(device.name(), capture.host_label(device.host)));
   }
   std::vector<report::Finding> findings;
   findings.reserve(devices_by_failure.size());

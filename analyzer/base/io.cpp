@@ -38,6 +38,12 @@ std::string read_text(const Path& path, uint64_t limit) {
   return text;
 }
 
+std::string proc_file(int pid, const char* name) {
+  Vec<char> bytes;
+  read_file(fmt::format("/proc/{}/{}", pid, name).c_str(), bytes, size_t{64} << 20);
+  return std::string(view(bytes));
+}
+
 std::vector<std::string> names_in(const Path& folder) {
   std::vector<std::string> names;
   if (!for_each_name(folder.c_str(), [&](const char* name) { names.emplace_back(name); })) {

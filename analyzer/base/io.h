@@ -15,6 +15,9 @@ using Path = std::filesystem::path;
 // A pipe will do too.
 std::string read_text(const Path& path, uint64_t limit);
 
+// /proc/PID/NAME; empty if it cannot be read.
+std::string proc_file(int pid, const char* name);
+
 // The names in a folder, sorted, without hidden ones.
 std::vector<std::string> names_in(const Path& folder);
 

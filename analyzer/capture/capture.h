@@ -16,6 +16,11 @@ struct Capture {
   std::vector<NvmlRecord> nvml;
   std::vector<Summary> processes;     // by host, rank and start
   std::vector<std::string> problems;  // files that are missing or unreadable
+
+  // A process's host as the report gives it: not at all in a run on one host.
+  std::optional<std::string> host_label(const std::string& host) const {
+    return processes.front().host != processes.back().host ? std::optional(host) : std::nullopt;
+  }
 };
 
 // Throws if a folder is no capture, or of a newer version. Damage only adds a problem.

@@ -13,6 +13,7 @@ using format::Decoder;
 using format::RecordType;
 
 constexpr size_t kLargestSummary = size_t{4} << 30;
+constexpr size_t kLongestProcessRecord = size_t{8} << 20;
 
 template <class T>
 std::optional<T> read_at(Bytes bytes, uint64_t offset) {
@@ -228,6 +229,22 @@ std::optional<format::Totals> Summary::decode_totals(Bytes bytes) const {
 bool is_being_written(const Path& path) {
   const File file(path.c_str(), O_RDONLY | O_NONBLOCK);
   return file && has_live_writer(file.descriptor());
+}
+
+std::optional<Summary> read_process_record(const Path& path) {
+  constexpr size_t kStart = sizeof(format::SummaryHeader);
+  Vec<char> bytes;
+  const auto read_start = [&](size_t size) {
+    read_file(path.c_str(), bytes, kStart + size);
+    return Bytes(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  };
+  const auto header =
+      read_at<format::RecordHeader>(read_start(sizeof(format::RecordHeader)), kStart);
+  Summary summary;
+  if (!header || header->size > kLongestProcessRecord ||
+      read_records(read_start(header->size), kStart + 1, summary) == kStart)
+    return std::nullopt;
+  return summary;
 }
 
 Summary read_summary(const Path& path) {

@@ -103,6 +103,10 @@ struct Summary {
 // Whether a live process has this file of a capture mapped.
 bool is_being_written(const Path& path);
 
+// Only the first record, so it costs the same however large the file is. Nothing if that is
+// damaged.
+std::optional<Summary> read_process_record(const Path& path);
+
 // Gives the part that is readable, with a problem if that is not all. Throws if there is none.
 Summary read_summary(const Path& path);
 

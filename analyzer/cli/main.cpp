@@ -8,7 +8,6 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
 #include "gpumem/format/shared_counters.h"
-#include "gpumem/format/variables.h"
 
 namespace gpumem::cli {
 namespace {

@@ -76,14 +76,8 @@ Check check_library(const ProbeOutput& survey, const char* subject, const std::s
   return {subject, "unknown", "The probe did not get that far."};
 }
 
-// As the shim does it: a folder that is there may still be full.
 Check check_shared_memory() {
-  const std::string path =
-      fmt::format("{}/gpumem-doctor-{}", format::kSharedFolder, format::random_nonce().view());
-  if (create_file(path.c_str(), std::string(sizeof(format::SharedCounters), '\0'), 0600)) {
-    unlink(path.c_str());
-    return {"Shared memory", kOk, format::kSharedFolder};
-  }
+  if (format::has_room_for_counters()) return {"Shared memory", kOk, format::kSharedFolder};
   return {
       "Shared memory", kMissing,
       fmt::format("Cannot write to {}: {}. Captures are whole, but info, control, top and metrics "
@@ -121,7 +115,7 @@ void check_other_tools(std::vector<Check>& checks) {
                      "CUDA or dlsym. If bytes are missed, unset it.",
                      preload)});
   }
-  const char* nvtx = format::variable("NVTX_INJECTION64_PATH");
+  const char* nvtx = format::variable(format::kNvtxVariable);
   if (nvtx != nullptr && Path(nvtx).filename() != "libgpumem.so") {
     checks.push_back(
         {"Other tools", kWarning,

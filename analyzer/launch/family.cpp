@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analyzer/base/error.h"
+#include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
 #include "gpumem/base/files.h"
 #include "gpumem/format/variables.h"
@@ -19,12 +20,11 @@ struct Status {
 };
 
 std::optional<Status> status_of(pid_t pid) {
-  Vec<char> bytes;
-  read_file(fmt::format("/proc/{}/stat", pid).c_str(), bytes, 4096);
+  const std::string line = proc_file(pid, "stat");
   // The name before these fields may hold anything.
-  const size_t name_end = view(bytes).rfind(") ");
-  if (name_end == std::string_view::npos) return std::nullopt;
-  const std::vector<std::string> fields = split(view(bytes).substr(name_end + 2), ' ');
+  const size_t name_end = line.rfind(") ");
+  if (name_end == std::string::npos) return std::nullopt;
+  const std::vector<std::string> fields = split(line.substr(name_end + 2), ' ');
   constexpr size_t kState = 0, kParent = 1, kThreads = 17;
   if (fields.size() <= kThreads) return std::nullopt;
   // It shows as a zombie as soon as its first thread has ended.
@@ -39,10 +39,8 @@ bool has_children() {
 }  // namespace
 
 std::optional<std::string> variable_of(pid_t pid, const char* name) {
-  Vec<char> bytes;
-  read_file(fmt::format("/proc/{}/environ", pid).c_str(), bytes, size_t{16} << 20);
   const std::string start = fmt::format("{}=", name);
-  for (const std::string& entry : split(view(bytes), '\0')) {
+  for (const std::string& entry : split(proc_file(pid, "environ"), '\0')) {
     if (entry.starts_with(start)) return entry.substr(start.size());
   }
   return std::nullopt;

@@ -87,14 +87,9 @@ Path claim_default_output(const Path& program, const format::RunIdentity& run) {
 }
 
 bool records_in(const Path& folder, const live::LiveProcess& process) {
-  const Path name = summary_of(process).filename();
+  const Path name = Path(process.summary_path()).filename();
   return !name.empty() && (access((folder / name).c_str(), F_OK) == 0 ||
                            access((folder / name).replace_extension(".staged").c_str(), F_OK) == 0);
-}
-
-Path summary_of(const live::LiveProcess& process) {
-  const auto& path = process.shared().summary_path;
-  return std::string(path, strnlen(path, sizeof path));
 }
 
 void collect_staged_files(const Path& folder) {

@@ -20,7 +20,6 @@ Path claim_default_output(const Path& program, const format::RunIdentity& run);
 
 // Whether the process is part of the capture in this folder, staged or not.
 bool records_in(const Path& folder, const live::LiveProcess& process);
-Path summary_of(const live::LiveProcess& process);
 
 // Brings in what killed processes left on the local disk (gpumem/format/staging.h).
 void collect_staged_files(const Path& folder);

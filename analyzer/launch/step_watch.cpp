@@ -28,12 +28,10 @@ bool answers_to_us(pid_t pid, const Family& family) {
 }  // namespace
 
 void check_steps_can_be_watched() {
-  const Text probe = format::shared_path({geteuid(), getpid()}, format::random_nonce().c_str());
-  if (!create_file(probe.c_str(), std::string(sizeof(format::SharedCounters), '\0'), 0600)) {
+  if (!format::has_room_for_counters()) {
     throw Error("--steps counts in {}, which cannot be written: {}; mend that, or use --timeout",
                 format::kSharedFolder, errno_text());
   }
-  unlink(probe.c_str());
 }
 
 StepWatch::StepWatch(uint64_t steps, Path folder) : steps_(steps), folder_(std::move(folder)) {
@@ -44,7 +42,7 @@ StepWatch::StepWatch(uint64_t steps, Path folder) : steps_(steps), folder_(std::
 void StepWatch::find_runners(const Family& family) {
   for (auto& [summary, runner] : runners_) runner.alive = false;
   for (live::LiveProcess& process : live::LiveProcess::all()) {
-    const Path key = summary_of(process) / std::to_string(process.pid());
+    const Path key = Path(process.summary_path()) / std::to_string(process.pid());
     if (const auto known = runners_.find(key); known != runners_.end()) {
       known->second.alive = true;
     } else if (const bool ours = answers_to_us(process.pid(), family);

@@ -6,16 +6,11 @@
 #include <thread>
 
 #include "analyzer/base/error.h"
+#include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
 
 namespace gpumem::live {
 namespace {
-
-std::string proc_file(int pid, const char* name) {
-  Vec<char> bytes;
-  read_file(fmt::format("/proc/{}/{}", pid, name).c_str(), bytes, size_t{64} << 20);
-  return std::string(view(bytes));
-}
 
 // One of the values on a line of /proc/PID/status; empty if there is no such process.
 std::string status_field(int pid, const std::string& name, size_t column = 1) {

@@ -1,21 +1,19 @@
 #include "analyzer/live/snapshot.h"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <csignal>
 #include <map>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/capture/summary.h"
 #include "analyzer/live/live_process.h"
-#include "gpumem/format/summary.h"
 
 namespace gpumem::live {
 namespace {
 
 // Long enough for a process that lost the CPU in the middle of an update to get it back.
 constexpr std::chrono::milliseconds kPatience{100};
-constexpr size_t kLongestProcessRecord = size_t{8} << 20;
 
 // Reading a mapped file that was cut short raises SIGBUS. Root reads everybody's counters, so
 // without this any user could end root's `metrics`. While it lives, such a page reads as zeros.
@@ -49,48 +47,20 @@ class TruncationGuard {
   struct sigaction previous_{};
 };
 
-// From the summary's first record alone. /proc/PID/cmdline and environ would wait for the
-// process's memory map, which one that is stuck in the GPU's driver can hold for good.
-void read_command_and_rank(const std::string& summary, ProcessReading& process) {
-  struct {
-    format::SummaryHeader file;
-    format::RecordHeader record;
-  } head{};
-  const File file(summary.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
-  if (!file || pread(file.descriptor(), &head, sizeof head, 0) != sizeof head ||
-      head.record.type != format::RecordType::process ||
-      head.record.sealed_size > kLongestProcessRecord) {
-    return;
-  }
-  std::vector<uint8_t> sealed(head.record.sealed_size);
-  if (pread(file.descriptor(), sealed.data(), sealed.size(), sizeof head) < 0 ||
-      head.record.checksum != head.record.expected_checksum(sealed)) {
-    return;
-  }
-  format::Decoder in(sealed);
-  if (std::cmp_not_equal(in.number(), process.pid)) return;
-  in.number();  // the two start times
-  in.number();
-  in.text();  // the host and the origin
-  in.text();
-  process.command = split(in.text(), '\0');
-  if (process.command.back().empty()) process.command.pop_back();
-  if (const uint64_t rank = in.number(); rank != 0) process.rank = rank - 1;
-}
-
-std::string kernel_name_of(int pid) {
-  Vec<char> bytes;
-  read_file(fmt::format("/proc/{}/comm", pid).c_str(), bytes, 256);
-  return std::string(trimmed(view(bytes)));
-}
-
 ProcessReading read_process(const LiveProcess& live) {
   ProcessReading process;
   process.pid = live.pid();
   process.unreliable = live.unreliable();
   process.stopped = live.stopped();
-  read_command_and_rank(live.summary_path(), process);
-  if (process.command.empty()) process.command = {kernel_name_of(process.pid)};
+  // /proc/PID/cmdline and environ would wait for the process's memory map, which one that is stuck
+  // in the GPU's driver can hold for good.
+  if (auto record = capture::read_process_record(live.summary_path());
+      record && std::cmp_equal(record->pid, process.pid)) {
+    process.command = std::move(record->command);
+    process.rank = record->rank;
+  }
+  if (process.command.empty())
+    process.command.emplace_back(trimmed(proc_file(process.pid, "comm")));
 
   const auto deadline = std::chrono::steady_clock::now() + (process.stopped ? 0 : 1) * kPatience;
   for (const Device& device : live.devices()) {

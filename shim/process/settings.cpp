@@ -118,16 +118,14 @@ void read_options(Settings& settings) {
   settings.sampled = variable(format::kSampledVariable) != nullptr;
 }
 
-// NVTX sends its ranges to the one library that this variable names.
 void offer_nvtx(Settings& settings) {
-  constexpr const char* kName = "NVTX_INJECTION64_PATH";
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&offer_nvtx), &self) == 0) return;
-  const char* present = variable(kName);
+  const char* present = variable(format::kNvtxVariable);
   if (present != nullptr && std::strcmp(basename(present), basename(self.dli_fname)) != 0) {
     settings.other_nvtx_tool = Text(present);
   } else {
-    export_variable(kName, absolute(self.dli_fname));
+    export_variable(format::kNvtxVariable, absolute(self.dli_fname));
   }
 }
 

@@ -71,7 +71,7 @@ inline bool create_file(const char* path, std::string_view bytes, mode_t mode = 
 // Reads to the end, or to `limit` bytes. O_NONBLOCK, so that a FIFO in its place cannot hang us.
 inline bool read_file(const char* path, Vec<char>& bytes, size_t limit) {
   bytes.truncate(0);
-  const File file(path, O_RDONLY | O_NONBLOCK);
+  const File file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (!file) return false;
   while (bytes.size() < limit) {
     const size_t used = bytes.size();

@@ -16,6 +16,7 @@
 #include "gpumem/base/files.h"
 #include "gpumem/format/accounts.h"
 #include "gpumem/format/bytes.h"
+#include "gpumem/format/run_identity.h"
 
 namespace gpumem::format {
 
@@ -152,6 +153,16 @@ void for_each_shared_name(Visit visit) {
       visit(parsed, Text::format("%s/%s", kSharedFolder, name).c_str());
     }
   });
+}
+
+// Tries it, since a folder that is there may still be full. A failure sets errno.
+inline bool has_room_for_counters() {
+  const Text path = shared_path({geteuid(), getpid()}, random_nonce().c_str());
+  Vec<char> zeros;
+  if (!zeros.resize(sizeof(SharedCounters)) || !create_file(path.c_str(), view(zeros), 0600))
+    return false;
+  unlink(path.c_str());
+  return true;
 }
 
 // Removes this user's counters whose owner is gone.

@@ -18,6 +18,8 @@ inline constexpr const char* kLimitVariable = "GPUMEM_LIMIT";
 inline constexpr const char* kStacksVariable = "GPUMEM_STACKS";
 inline constexpr const char* kPlacementVariable = "GPUMEM_LOG_PLACEMENT";
 inline constexpr const char* kStepScopeVariable = "GPUMEM_STEP_SCOPE";
+// NVTX sends its ranges to the one library that this names.
+inline constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
 
 // These are between gpumem's own parts.
 inline constexpr const char* kOriginVariable = "GPUMEM_RUN_ORIGIN";
