@@ -3,6 +3,7 @@ analyzer_dependencies = [
   dependency('libdw', include_type: 'system'),
   dependency('libevent', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
+  dependency('yaml-cpp', include_type: 'system'),
   dl,
   threads,
 ]
