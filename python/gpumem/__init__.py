@@ -1,0 +1,38 @@
+"""Ask the gpumem profiler about this process's GPU memory, and read its reports.
+
+The queries need a process that was started by `gpumem run`. Scopes work anywhere, and do nothing
+without it.
+"""
+
+from gpumem._memory import (
+    InUse,
+    Memory,
+    MemoryInfo,
+    get_memory_growth,
+    get_memory_info,
+    keep,
+    memory,
+    reset_memory_stats,
+    set_log_device_placement,
+)
+from gpumem._report import load_report
+from gpumem._scopes import Leftovers, scope, tidy
+from gpumem._shim import NotProfiledError, is_profiled
+
+__all__ = [
+    "InUse",
+    "Leftovers",
+    "Memory",
+    "MemoryInfo",
+    "NotProfiledError",
+    "get_memory_growth",
+    "get_memory_info",
+    "is_profiled",
+    "keep",
+    "load_report",
+    "memory",
+    "reset_memory_stats",
+    "scope",
+    "set_log_device_placement",
+    "tidy",
+]
