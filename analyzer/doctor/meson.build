@@ -4,7 +4,7 @@ analyzer_sources += files(
   'routes.cpp',
 )
 
-probe_options = {'include_directories': root, 'dependencies': [cuda13, dl]}
+probe_options = {'include_directories': [root, include], 'dependencies': [cuda13, dl]}
 probe_core = static_library('probe_core', 'probe/driver_steps.cpp', 'probe/steps.cpp', kwargs: probe_options)
 probe_options += {'link_with': probe_core, 'install': true, 'install_dir': private_libdir}
 

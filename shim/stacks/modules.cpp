@@ -15,8 +15,8 @@ format::Encoder identity_of(const Object& object) {
   return identity;
 }
 
-// The loader's name for a file may be relative to a folder that the program has since left. A
-// file that was deleted or replaced comes with a suffix here.
+}  // namespace
+
 Text mapped_file(uint64_t address) {
   Text path;
   for_each_mapping([&](std::string_view line) {
@@ -29,8 +29,6 @@ Text mapped_file(uint64_t address) {
   });
   return path;
 }
-
-}  // namespace
 
 Located locate(const Trace& trace) {
   const Discreet discreet;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "gpumem/base/text.h"
 #include "gpumem/format/bytes.h"
 #include "shim/stacks/unwinder.h"
 
@@ -25,6 +26,10 @@ uint64_t base_of(format::Bytes identity);
 
 // Of a module that is gone: keeps other code from ever lying where its did. False if it cannot.
 bool reserve_code_of(format::Bytes identity);
+
+// The loader's name for a file may be a link, or relative to a folder that the program has since
+// left; this is neither. A file that was deleted or replaced comes with a suffix. Empty if unknown.
+Text mapped_file(uint64_t address);
 
 // Its record for the summary. `address` is one in its code.
 format::Encoder describe_module(format::Bytes identity, uint64_t address);

@@ -6,9 +6,11 @@
 
 #include <atomic>
 
+#include "gpumem/base/libunwind.h"
 #include "shim/base/guest.h"
 #include "shim/loader/driver.h"
 #include "shim/loader/loaded_object.h"
+#include "shim/stacks/modules.h"
 
 namespace gpumem::shim {
 namespace {
@@ -18,10 +20,10 @@ constinit std::atomic<Backtrace> fast_backtrace = nullptr;
 
 // libunwind tests an address by writing from it into a pipe, whose two numbers it goes on using
 // after the program has closed them and opened files of its own. So it gets no pipe, and its
-// write to descriptor -1 is answered here.
-int refuse_pipe(int* /*descriptors*/, int /*flags*/) {
-  errno = EMFILE;
-  return -1;
+// write to descriptor -1 is answered here. Told of a failure, version 1.8 would trust no address.
+int feign_pipe(int* descriptors, int /*flags*/) {
+  descriptors[0] = descriptors[1] = -1;
+  return 0;
 }
 
 long call_system(long number, long first, long address, long third, long fourth, long fifth,
@@ -39,20 +41,26 @@ bool take_pipe_away(const Object& libunwind) {
   libunwind.for_each_import([&](const Object::Import& import) {
     const std::string_view name = import.name;
     if (name == "pipe2" || name == "pipe")
-      rebound |= import.rebind(reinterpret_cast<void*>(refuse_pipe)) ? 1 : 0;
+      rebound |= import.rebind(reinterpret_cast<void*>(feign_pipe)) ? 1 : 0;
     if (name == "syscall") rebound |= import.rebind(reinterpret_cast<void*>(call_system)) ? 2 : 0;
   });
   return rebound == 3;
 }
 
+void* open_libunwind() {
+  // Local, or its _Unwind functions would take the place of libgcc's.
+  constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
+  const Text shim = mapped_file(reinterpret_cast<uintptr_t>(&open_libunwind));
+  void* carried = shim.empty() ? nullptr : dlopen(carried_libunwind(shim.view()).c_str(), kMode);
+  return carried != nullptr ? carried : dlopen(kSystemLibunwind, kMode);
+}
+
 Backtrace load_libunwind() {
-  constexpr const char* kName = "libunwind.so.8";
-  // A copy that the program loaded is the program's, pipe and all.
-  if (dlopen(kName, RTLD_LAZY | RTLD_NOLOAD) != nullptr) return nullptr;
+  // A copy that the program loaded is the program's, pipe and all, and a second would call into it.
+  if (dlopen(kSystemLibunwind, RTLD_LAZY | RTLD_NOLOAD) != nullptr) return nullptr;
   // It takes a lock in a thread's last instant, when ThreadSanitizer has let go of the thread.
   if (real_dlsym()(RTLD_DEFAULT, "__tsan_init") != nullptr) return nullptr;
-  // Local, or its _Unwind functions would take the place of libgcc's.
-  void* library = dlopen(kName, RTLD_NOW | RTLD_LOCAL);
+  void* library = open_libunwind();
   void* function = library != nullptr ? real_dlsym()(library, "unw_backtrace") : nullptr;
   if (function == nullptr || !take_pipe_away(object_at(function))) return nullptr;
   void* frames[3];

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <filesystem>
 
 #include "analyzer/doctor/probe/steps.h"
+#include "gpumem/base/libunwind.h"
 
 namespace gpumem::doctor {
 namespace {
@@ -46,7 +48,9 @@ void survey_driver(void* driver) {
 }  // namespace
 
 void survey() {
-  load("libunwind.so.8", "unwind");
+  // The probe is installed beside the shim.
+  const Text carried = carried_libunwind(std::filesystem::read_symlink("/proc/self/exe").native());
+  load(std::filesystem::exists(carried.view()) ? carried.c_str() : kSystemLibunwind, "unwind");
   if (void* driver = load("libcuda.so.1", "driver")) survey_driver(driver);
   if (void* nvml = load("libnvidia-ml.so.1", "nvml")) {
     const int result = call(nvml, "nvmlInit_v2");
