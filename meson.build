@@ -3,7 +3,11 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2',
+    # Precompiled headers hide a missing #include and confuse clang-tidy, so only packages use them.
+    'b_pch=false',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -22,18 +26,45 @@ cuda_tools = cuda13
 if get_option('tools') != ''
   cuda_tools = declare_dependency(compile_args: ['-isystem', get_option('tools') / 'include'])
 endif
-cpp.has_header('cuda.h', dependencies: cuda13, required: true)
+foreach header, place : {'cuda.h': [cuda13, 'cuda13'], 'nvml.h': [cuda_tools, 'tools']}
+  if not cpp.has_header(header, dependencies: place[0])
+    error(header, 'is missing: give -D' + place[1] + '=FOLDER, or let scripts/setup fetch it')
+  endif
+endforeach
 
-private_libdir = get_option('libdir') / 'gpumem'
+# All are looked for first, so that one error names all that are missing.
+libraries = {}
+missing = []
+foreach name, debian_package : {
+  'CLI11': 'libcli11-dev',
+  'fmt': 'libfmt-dev',
+  'libdw': 'libdw-dev',
+  'libevent': 'libevent-dev',
+  'nlohmann_json': 'nlohmann-json3-dev',
+  'yaml-cpp': 'libyaml-cpp-dev',
+}
+  libraries += {name: dependency(name, include_type: 'system', required: false)}
+  missing += libraries[name].found() ? [] : debian_package
+endforeach
+if missing.length() > 0
+  error('libraries are missing. Install these, or your system\'s form of them: pkg-config', ' '.join(missing))
+endif
+
+# A wheel can put files under the prefix only as data. pyproject.toml makes that the prefix itself.
+install_root = get_option('wheel') ? get_option('datadir') : ''
+private_libdir = install_root / get_option('libexecdir') / 'gpumem'
+python = import('python').find_installation()
 
 subdir('shim')
 subdir('sim')
 subdir('analyzer')
+subdir('python')
 
 # Here, so that it is built as build/gpumem.
 gpumem = executable(
   'gpumem', command_sources,
-  dependencies: [analyzer, dependency('CLI11', include_type: 'system')],
+  dependencies: [analyzer, libraries['CLI11']],
+  cpp_pch: 'package/precompiled/analyzer.h',
   cpp_args: '-DGPUMEM_VERSION="@0@"'.format(meson.project_version()),
   # The hardware bundle brings its libraries along.
   build_rpath: '$ORIGIN/lib',

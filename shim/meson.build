@@ -75,6 +75,7 @@ shim = shared_library(
   'gpumem', shim_core_sources, shim_sources,
   include_directories: [root, include],
   dependencies: [cuda13, cuda_tools, dl, threads],
+  cpp_pch: '../package/precompiled/standard.h',
   cpp_args: shim_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   link_language: 'c',
@@ -95,12 +96,21 @@ shim = shared_library(
 )
 
 # The API is a header, which finds the shim at run time.
-install_headers('../include/gpumem/gpumem.h', subdir: 'gpumem')
-import('pkgconfig').generate(
-  name: 'gpumem',
-  description: 'Ask the gpumem profiler about GPU memory, and give it scopes',
-  libraries: '-ldl',
-  variables: {'headers': '${includedir}'},
-  uninstalled_variables: {'headers': meson.project_source_root() / 'include'},
-  extra_cflags: '-I${headers}',
-)
+headers = install_root / get_option('includedir')
+install_data('../include/gpumem/gpumem.h', install_dir: headers / 'gpumem')
+
+# Not Meson's pkgconfig module, whose file meson-python cannot place in a wheel.
+pc_folder = install_root / 'share/pkgconfig'
+pc_to_headers = import('fs').relative_to(get_option('prefix') / headers, get_option('prefix') / pc_folder)
+foreach name, folder : {
+  'gpumem.pc': '${pcfiledir}/' + pc_to_headers,
+  'gpumem-uninstalled.pc': meson.project_source_root() / 'include',
+}
+  configure_file(
+    input: 'gpumem.pc.in',
+    output: name,
+    configuration: {'headers': folder, 'version': meson.project_version()},
+    install: name == 'gpumem.pc',
+    install_dir: pc_folder,
+  )
+endforeach

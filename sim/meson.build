@@ -4,7 +4,6 @@ subdir('driver')
 subdir('nvml')
 subdir('runtime')
 
-python = import('python').find_installation()
 generator_options = ['--output', '@OUTPUT@', '--sources', '@INPUT@', '--compiler', cpp.cmd_array()]
 
 # These libraries are loaded into every process of a run, so they bring their own C++ library, show
@@ -27,6 +26,7 @@ sim_driver = shared_library(
   soversion: '1',
   include_directories: root,
   dependencies: [cuda13, threads, dl],
+  cpp_pch: '../package/precompiled/standard.h',
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + driver_symbols],
   link_depends: driver_symbols,
   install: true,
@@ -73,6 +73,7 @@ foreach major, cuda : {'12': cuda12, '13': cuda13}
     cpp_args: '-DDRIVER_ENTRIES="' + entries + '"',
     include_directories: root,
     dependencies: [cuda, threads, dl],
+    cpp_pch: '../package/precompiled/standard.h',
     link_args: [guest_link_args, '-Xlinker', '--version-script=' + meson.current_build_dir() / map],
     link_depends: symbols,
     install: true,

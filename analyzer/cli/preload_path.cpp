@@ -7,7 +7,8 @@ int preload_path() {
   const std::string path = launch::shim_path();
   write_output("-", path + "\n");
   if (path.find_first_of(" :") != std::string::npos) {
-    say("LD_PRELOAD cannot hold this path, for the space or colon in it; preload a link to it");
+    say("LD_PRELOAD cannot hold this path, for the space or colon in it; preload a link to it: "
+        "ln -s \"$(gpumem preload-path)\" ~/libgpumem.so");
   }
   return 0;
 }

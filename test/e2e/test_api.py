@@ -137,7 +137,7 @@ def test_a_strict_build_with_pkg_config(tmp_path, capture, compiler):
         "#include <gpumem/gpumem.h>\n#include <stdio.h>\n"
         'int main(void) { return puts(gpumem_status_text(gpumem_scope_begin("a"))) < 0; }\n'
     )
-    env = {"PKG_CONFIG_PATH": BUILD / "meson-uninstalled"}
+    env = {"PKG_CONFIG_PATH": BUILD / "shim"}
     flags = output_of("pkg-config", "--cflags", "--libs", "gpumem", env=env).split()
     output_of(
         *compiler,
