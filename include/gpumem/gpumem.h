@@ -53,6 +53,14 @@ typedef struct gpumem_leftovers {
   uint64_t count;
 } gpumem_leftovers;
 
+/* One device, while a tidy scope is open. All threads count, and no reset changes it. */
+typedef struct gpumem_usage {
+  uint64_t allocations; /* since the process began, pool blocks included */
+  uint64_t peak;        /* since the scope began */
+  uint64_t in_use_peak; /* likewise; GPUMEM_UNKNOWN until a pool reports a block */
+  uint64_t unkept;      /* live now, pool blocks included, and neither kept nor a pool's segment */
+} gpumem_usage;
+
 /* What the library's one function, gpumem_api(), returns. Later releases only add to its end. */
 typedef struct gpumem_functions {
   size_t size;
@@ -68,6 +76,7 @@ typedef struct gpumem_functions {
   gpumem_status (*keep)(const void*);
   gpumem_status (*pool_allocate)(const void*, size_t);
   gpumem_status (*pool_free)(const void*);
+  gpumem_status (*tidy_usage)(gpumem_usage*, size_t*);
 } gpumem_functions;
 
 /* Null without gpumem. */
@@ -126,6 +135,15 @@ static inline gpumem_status gpumem_tidy_begin(const char* name) {
 static inline gpumem_status gpumem_tidy_end(gpumem_leftovers* leftovers) {
   if (leftovers != NULL) leftovers->bytes = leftovers->count = 0;
   return GPUMEM_CALL(tidy_end(leftovers));
+}
+
+/* For this thread's innermost tidy scope, by ordinal. `count` is the room in `devices`, and becomes
+ * the number of devices, which may be more; that is 0 until the program starts the driver. */
+static inline gpumem_status gpumem_tidy_usage(gpumem_usage* devices, size_t* count) {
+  if (gpumem_is_profiled() &&
+      gpumem_find_functions()->size <= offsetof(gpumem_functions, tidy_usage))
+    return GPUMEM_UNAVAILABLE;
+  return GPUMEM_CALL(tidy_usage(devices, count));
 }
 
 /* This allocation is meant to live on: it is no leak, and no tidy scope's leftover. `pointer` is

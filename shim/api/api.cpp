@@ -5,6 +5,7 @@
 #include "shim/api/scope_calls.h"
 #include "shim/base/guest.h"
 #include "shim/process/caller.h"
+#include "shim/process/thread_state.h"
 
 namespace gpumem::shim {
 namespace {
@@ -112,6 +113,46 @@ gpumem_status tidy_end(gpumem_leftovers* leftovers) {
   return GPUMEM_OK;
 }
 
+// False if that call of a scope was not recorded.
+bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage> devices) {
+  const format::Totals& totals = recorder.totals();
+  if (!totals.scopes().peak_so_far(call, 0)) return false;
+  for (Account device = 0; device < devices.size(); ++device) {
+    const Account pool = format::in_use_of(device);
+    const uint64_t blocks = totals.counters(pool).allocations;
+    devices[device] = {
+        totals.counters(device).allocations + blocks,
+        totals.scopes().peak_so_far(call, device).value_or(0),
+        blocks > 0 ? totals.scopes().peak_so_far(call, pool).value_or(0) : GPUMEM_UNKNOWN, 0};
+  }
+  for (uint32_t index = 0; index < totals.sites().size(); ++index) {
+    const format::SiteTotals& site = totals.sites()[index];
+    const Account device = format::device_of(site.account);
+    if (device < devices.size() &&
+        recorder.site(format::SiteId{index + 1}).role == format::Role::plain)
+      devices[device].unkept += site.held.now().bytes;
+  }
+  return true;
+}
+
+gpumem_status tidy_usage(gpumem_usage* devices, size_t* count) {
+  if (count == nullptr || (devices == nullptr && *count > 0)) return GPUMEM_INVALID_ARGUMENT;
+  const ThreadState* thread = holding_lock ? nullptr : quiet_thread();
+  if (thread == nullptr) return GPUMEM_UNAVAILABLE;
+  return ask([&](Process& process) {
+    const OpenScope* tidy = nullptr;
+    for (const OpenScope& scope : thread->scopes.open) {
+      if (scope.owner.api == ScopeOwner::Api::tidy) tidy = &scope;
+    }
+    if (thread->scopes.too_deep > 0) return GPUMEM_UNAVAILABLE;
+    if (tidy == nullptr) return GPUMEM_UNBALANCED;
+    const size_t room = std::exchange(*count, process.recorder.live().device_count);
+    return read_usage(process.recorder, tidy->opened_at, {devices, std::min(room, *count)})
+               ? GPUMEM_OK
+               : GPUMEM_UNAVAILABLE;
+  });
+}
+
 gpumem_status status_of(Ledger::Answer answer) {
   switch (answer) {
     case Ledger::Answer::done: return GPUMEM_OK;
@@ -166,6 +207,7 @@ constexpr gpumem_functions kFunctions{
     keep,
     pool_allocate,
     pool_free,
+    tidy_usage,
 };
 
 }  // namespace

@@ -54,7 +54,10 @@ inline DeviceName parse_device_name(std::string_view text) {
   DeviceName name;
   name.is_cpu = take("cpu");
   const bool is_uuid = take("gpu-") || take("mig-");
-  if (!is_uuid && (take("gpu") || take("cuda")) && !take(":")) return name;
+  if (!is_uuid && (take("gpu") || take("cuda"))) {
+    const bool spaced = text.starts_with(' ');
+    if (!take(":") && !spaced) return name;
+  }
   take("");
   name.rest = text;
   if (name.is_cpu || is_uuid || text.empty() || text.size() > 9) return name;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "gpumem/base/vec.h"
 #include "gpumem/format/accounts.h"
@@ -65,6 +66,13 @@ class ScopeTotals {
     return true;
   }
 
+  // Of a call that is still open; nothing for any other.
+  std::optional<uint64_t> peak_so_far(uint64_t call, Account account) const {
+    const auto found = std::ranges::find(open_, call, &Call::call);
+    if (found == open_.end()) return std::nullopt;
+    return lanes_[account].highest_from(found - open_.begin());
+  }
+
   const Calls& calls(ScopeId scope) const { return calls_[index_of(scope)]; }
   Figures figures(ScopeId scope, Account account) const {
     const Vec<Figures>& all = lanes_[account].figures;
@@ -114,6 +122,12 @@ class ScopeTotals {
     uint64_t level = 0;
     Vec<Span> spans;       // one for each open call
     Vec<Figures> figures;  // by scope; it may be short
+
+    uint64_t highest_from(size_t position) const {
+      uint64_t high = 0;
+      for (; position < spans.size(); ++position) high = std::max(high, spans[position].high);
+      return high;
+    }
   };
 
   // Until now the account's level was 0.
@@ -138,9 +152,7 @@ class ScopeTotals {
       Figures& figures = lane.figures[scope];
       const Span span = lane.spans[position];
       figures.net += lane.level - span.start;
-      for (size_t later = position; later < lane.spans.size(); ++later) {
-        figures.peak = std::max(figures.peak, lane.spans[later].high);
-      }
+      figures.peak = std::max(figures.peak, lane.highest_from(position));
       if (position > 0) {
         lane.spans[position - 1].high = std::max(lane.spans[position - 1].high, span.high);
       }
