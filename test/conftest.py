@@ -1,7 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("gating", "harness")
 
+from gating import Recorder  # noqa: E402
 from gpu_count import count_real_gpus  # noqa: E402
 from harness import HARDWARE, Gpu  # noqa: E402
 
@@ -9,6 +10,11 @@ from harness import HARDWARE, Gpu  # noqa: E402
 @pytest.fixture
 def capture(tmp_path):
     return tmp_path / "capture"
+
+
+@pytest.fixture
+def record(tmp_path):
+    return Recorder(tmp_path)
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ SIM = BUILD / "sim"
 # In the hardware bundle they lie where their RUNPATH cannot reach the simulator.
 PROGRAMS = BUILD / "programs" if (BUILD / "programs").exists() else BUILD / "test/programs"
 SCRIPT = PROGRAMS / "script"
+PYTHON_PATH = {"PYTHONPATH": f"{ROOT / 'python'}:{SOURCES}"}
 REAL_DRIVER = DEPS / "driver/cuda-compat/libcuda.so.1"
 HARDWARE = bool(os.environ.get("GPUMEM_TEST_HARDWARE"))
 MiB = 1 << 20

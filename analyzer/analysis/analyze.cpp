@@ -8,7 +8,7 @@
 #include "analyzer/analysis/findings.h"
 #include "analyzer/analysis/trust.h"
 #include "analyzer/analysis/untracked.h"
-#include "analyzer/base/error.h"
+#include "analyzer/base/document.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/report/json.h"
 #include "gpumem/format/live_memory.h"
@@ -104,8 +104,8 @@ std::vector<report::Kernel> kernels_of(const Run& run) {
 
 }  // namespace
 
-Report analyze(const Capture& capture) {
-  const Run run(capture);
+Report analyze(const Capture& capture, uint64_t warmup) {
+  const Run run(capture, warmup);
   const bool detailed = std::ranges::all_of(capture.processes, &Summary::knows_holders);
   Report report;
   add_outcome(capture, report);
@@ -130,16 +130,16 @@ Report analyze(const Capture& capture) {
   return report;
 }
 
-Report load_run(const std::vector<Path>& paths) {
+Report load_run(const std::vector<Path>& paths, uint64_t warmup) {
   for (const Path& path : paths) {
     std::error_code error;
     const bool is_folder = is_directory(path, error);
     if (error) throw Error("cannot read {}: {}", path.string(), error.message());
     if (is_folder) continue;
-    if (paths.size() == 1) return report::read_report(path);
+    if (paths.size() == 1) return report::read_report(Document(path));
     throw Error("{} is a file, and only capture folders can be merged", path.string());
   }
-  return analyze(capture::open_capture(paths));
+  return analyze(capture::open_capture(paths), warmup);
 }
 
 }  // namespace gpumem::analysis

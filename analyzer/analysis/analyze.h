@@ -8,9 +8,10 @@
 
 namespace gpumem::analysis {
 
-report::Report analyze(const capture::Capture& capture);
+// A `warmup` above 0 adds the holders of the peak after that many steps.
+report::Report analyze(const capture::Capture& capture, uint64_t warmup = 0);
 
 // A run as the user names it: capture folders, which are merged, or one saved report.
-report::Report load_run(const std::vector<Path>& paths);
+report::Report load_run(const std::vector<Path>& paths, uint64_t warmup = 0);
 
 }  // namespace gpumem::analysis

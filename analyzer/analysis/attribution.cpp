@@ -185,6 +185,12 @@ void add_memory_growth(const Run& run, const View& view, report::DeviceDetail& d
                 percent(largest, capacity));
 }
 
+auto after_warmup(const Run& run, const View& view) {
+  if (view.index) return run.warmup.of(*view.index, std::nullopt, view.level);
+  const Part part = view.parts[0];
+  return run.warmup.of(run.map.index(part.process, part.account), part.process, view.level);
+}
+
 report::DeviceDetail detail_of(const Run& run, const View& view, const View& pool) {
   report::DeviceDetail detail;
   for (const Part part : view.parts)
@@ -193,6 +199,7 @@ report::DeviceDetail detail_of(const Run& run, const View& view, const View& poo
   const Holdings held = at_peak(run, view);
   const std::optional<Holdings> leaked = leaks(run, view.parts);
   detail.at_peak = run.sites.sites(held);
+  detail.after_warmup = after_warmup(run, view);
   if (leaked) {
     detail.leaks = run.sites.sites(*leaked);
   } else {
@@ -207,7 +214,8 @@ report::DeviceDetail detail_of(const Run& run, const View& view, const View& poo
   if (std::ranges::any_of(pool.parts,
                           [&](Part part) { return run.counters(part).allocations > 0; })) {
     detail.in_use = {pool.level, "custom", run.sites.sites(at_peak(run, pool)),
-                     run.sites.sites(gather(run, pool.parts, never_freed))};
+                     run.sites.sites(gather(run, pool.parts, never_freed)),
+                     after_warmup(run, pool)};
   }
   return detail;
 }

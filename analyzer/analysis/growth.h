@@ -32,6 +32,11 @@ class Growth {
   // Of the process that made the most.
   std::optional<report::Steps> steps() const;
 
+  // The process's step, if it has one, and how many of them ended.
+  std::pair<format::ScopeId, uint64_t> step_of(size_t process) const {
+    return {processes_[process].scope, processes_[process].judged.last};
+  }
+
   struct Result {
     int64_t per_step = 0;
     Holdings growing;  // bytes a step, and the blocks that each held in the end

@@ -55,6 +55,15 @@ Holdings Holders::now(size_t index) const {
   return holdings;
 }
 
+Holdings Holders::now(size_t index, size_t process) const {
+  Holdings holdings;
+  for (const SiteState& site : processes_[process].sites) {
+    const Slot& slot = slots_[site.slot];
+    if (slot.index == index && !site.now.empty()) holdings[slot.group] += site.now;
+  }
+  return holdings;
+}
+
 Holders::AtPeak Holders::at_peak(size_t index) const {
   AtPeak result;
   for (const Slot& slot : slots_) {

@@ -27,6 +27,7 @@ class Holders {
 
   // These take DeviceMap's index.
   Holdings now(size_t index) const;
+  Holdings now(size_t index, size_t process) const;
 
   struct AtPeak {
     Holdings holdings;

@@ -13,4 +13,5 @@ analyzer_sources += files(
   'trend.cpp',
   'trust.cpp',
   'untracked.cpp',
+  'warmup.cpp',
 )

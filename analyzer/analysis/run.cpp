@@ -34,7 +34,7 @@ std::vector<Ending> find_endings(const Capture& capture) {
 
 }  // namespace
 
-Run::Run(const Capture& given)
+Run::Run(const Capture& given, uint64_t warmup_steps)
     : capture(given),
       endings(find_endings(capture)),
       map(capture.processes),
@@ -44,7 +44,8 @@ Run::Run(const Capture& given)
       latest_peaks(capture, map),
       holders(capture, map, sites),
       failures(capture, map, sites, holders),
-      growth(capture, sites) {
+      growth(capture, sites),
+      warmup(capture, map, sites, growth) {
   for (size_t index = 0; index < endings.size(); ++index) {
     if (endings[index] == Ending::killed) latest_peaks.outlive(index);
     if (endings[index] != Ending::running && endings[index] != Ending::stopped) continue;
@@ -52,10 +53,11 @@ Run::Run(const Capture& given)
     last_.push_back(index);
   }
   if (endings.size() > 1 && std::ranges::count(endings, Ending::killed) > 0) {
-    replay.run(peaks, latest_peaks, holders, failures, growth);
+    replay.run(peaks, latest_peaks, holders, failures, growth, warmup);
   } else {
-    replay.run(peaks, holders, failures, growth);
+    replay.run(peaks, holders, failures, growth, warmup);
   }
+  warmup.finish(replay, warmup_steps);
 
   if (!last_.empty() || endings.empty()) return;
   last_ = {0};

@@ -4,6 +4,7 @@
 #include "analyzer/analysis/failures.h"
 #include "analyzer/analysis/growth.h"
 #include "analyzer/analysis/peaks.h"
+#include "analyzer/analysis/warmup.h"
 
 namespace gpumem::analysis {
 
@@ -18,7 +19,7 @@ using Parts = std::vector<Part>;
 
 class Run {
  public:
-  explicit Run(const capture::Capture& given);
+  Run(const capture::Capture& given, uint64_t warmup_steps);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() = default;
@@ -45,6 +46,7 @@ class Run {
   Holders holders;
   Failures failures;
   Growth growth;
+  Warmup warmup;
 
  private:
   std::vector<size_t> last_;

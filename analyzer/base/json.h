@@ -5,24 +5,16 @@
 // and is written and read from that list. An empty optional is null.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/io.h"
+#include "analyzer/base/document.h"
 
 namespace gpumem {
 
-using Json = nlohmann::ordered_json;
-
 // ASCII only, so that it is safe on a terminal; invalid UTF-8 becomes U+FFFD.
 std::string json_text(const Json& json);
-
-// Reads a file whose "schema" is `kind` followed by a version, such as "gpumem.report/1". Throws
-// if it is anything else, or of a version after `newest`.
-Json read_json(const Path& path, std::string_view kind, int newest);
 
 #define FIELD(name) visit(#name, value.name)
 // Left out, not null, when it has no value; so it may be absent when it is read.
@@ -119,17 +111,28 @@ void decode_json(const Json& json, T& value, const std::string& place) {
 
 // A whole file: its "schema", then the struct's fields.
 template <class T>
-std::string document_text(const T& value, std::string_view kind, int version) {
+Json encode_document(const T& value, std::string_view kind, int version) {
   Json json = {{"schema", fmt::format("{}{}", kind, version)}};
   json.update(encode_json(value));
-  return json_text(json);
+  return json;
+}
+
+template <class T>
+std::string document_text(const T& value, std::string_view kind, int version) {
+  return json_text(encode_document(value, kind, version));
+}
+
+template <class T>
+T decode_document(const Document& document, std::string_view kind, int newest) {
+  document.require(kind, newest);
+  T value;
+  decode_json(document.json(), value, document.path().string() + ": $");
+  return value;
 }
 
 template <class T>
 T read_document(const Path& path, std::string_view kind, int newest) {
-  T value;
-  decode_json(read_json(path, kind, newest), value, path.string() + ": $");
-  return value;
+  return decode_document<T>(Document(path), kind, newest);
 }
 
 }  // namespace gpumem

@@ -31,6 +31,13 @@ class Replay {
   // Gives the process no end, so that its bytes stay to the end of the run.
   void leave_open(size_t process) { left_open_[process] = true; }
 
+  // The same capture from its start, with the same processes left open.
+  Replay again(const Capture& capture) const {
+    Replay fresh(capture);
+    fresh.left_open_ = left_open_;
+    return fresh;
+  }
+
   template <class... Analyses>
   void run(Analyses&... analyses) {
     using Turn = std::pair<uint64_t, size_t>;

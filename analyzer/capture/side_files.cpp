@@ -51,7 +51,7 @@ void check_manifest(const Path& folder) {
   if (access(manifest.c_str(), F_OK) != 0 && errno == ENOENT) {
     throw Error("{} is not a gpumem capture: it has no {}", folder.string(), format::kManifestName);
   }
-  read_json(manifest, format::kCaptureSchema, format::kCaptureVersion);
+  Document(manifest).require(format::kCaptureSchema, format::kCaptureVersion);
 }
 
 RunRecord read_run_record(const Path& path) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/gates/options.h"
+
 namespace gpumem::cli {
 
 struct RunOptions {
@@ -22,6 +24,8 @@ struct RunOptions {
   std::optional<std::string> steps;
   std::optional<std::string> step_scope;
   std::optional<std::string> timeout;
+  bool quiet = false;
+  gates::Options gates;
 };
 inline constexpr int kRunFailure = 125;
 int run(const RunOptions& options);
@@ -32,6 +36,20 @@ struct ReportOptions {
   std::string output = "-";
 };
 int report(const ReportOptions& options);
+
+struct CheckOptions : ReportOptions {
+  gates::Options gates;
+};
+int check(const CheckOptions& options);
+
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  std::string format = "text";
+  std::string output = "-";
+  std::optional<std::string> warmup;
+};
+int diff(const DiffOptions& options);
 
 struct InfoOptions {
   int pid = 0;

@@ -23,6 +23,33 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<
   return command.add_option(name, value, help)->type_name(type)->check(not_empty);
 }
 
+void add_output(CLI::App& command, std::string& format, const std::vector<std::string>& formats,
+                std::string& file) {
+  command.add_option("--format", format, "The format (default: text)")
+      ->transform(CLI::IsMember(formats, CLI::ignore_case));
+  command.add_option("-o,--output", file, "Write to FILE")->type_name("FILE");
+}
+
+void add_gates(CLI::App& command, gates::Options& gates) {
+  const std::vector<CLI::Option*> options{
+      add_text(command, "--max-peak", gates.max_peak, "SIZE",
+               "The most that a device's peak may be"),
+      add_text(command, "--max-in-use", gates.max_in_use, "SIZE",
+               "The same, for what a pool hands out"),
+      add_text(command, "--max-leak", gates.max_leak, "SIZE", "The most that may never be freed"),
+      add_text(command, "--max-growth", gates.max_growth, "SIZE", "The most that a step may add"),
+      add_text(command, "--baseline", gates.baseline, "FILE",
+               "Allow no more than this baseline or saved report"),
+      add_text(command, "--tolerance", gates.tolerance, "2%|SIZE",
+               "How much more than the baseline to allow (default: 0)"),
+      command.add_flag("--update-baseline", gates.update_baseline, "Write the baseline instead"),
+      add_text(command, "--budget", gates.budget, "FILE",
+               "Limits by device, scope and library, in YAML or JSON"),
+      add_text(command, "--warmup", gates.warmup, "N", "Judge the peak after the first N steps"),
+      command.add_flag("--strict", gates.strict, "Do not judge a simulated run that has a caveat")};
+  for (CLI::Option* option : options) option->group("Gates");
+}
+
 // The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
 // flag's value as a truth value.
 std::optional<std::string> placement_value(const std::string& argument) {
@@ -40,6 +67,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     define_run();
     define_report();
+    define_check();
+    define_diff();
     define_info();
     define_control();
     define_top();
@@ -104,15 +133,35 @@ class CommandLine {
     add_text(command, "--step-scope", run_.step_scope, "NAME",
              "The scope that is a step (default: a top-level one that repeats)");
     add_text(command, "--timeout", run_.timeout, "SECONDS", "Stop the program after that long");
+    command.add_flag("-q,--quiet", run_.quiet, "Print no summary");
+    add_gates(command, run_.gates);
   }
 
   void define_report() {
     CLI::App& command = add("report", "Report on a run", [this] { return report(report_); });
     command.add_option("RUN", report_.runs, "Capture folders, which are merged, or a saved report")
         ->required();
-    command.add_option("--format", report_.format, "The format (default: text)")
-        ->transform(CLI::IsMember({"text", "json", "placement"}, CLI::ignore_case));
-    command.add_option("-o,--output", report_.output, "Write to FILE")->type_name("FILE");
+    add_output(command, report_.format, {"text", "json", "yaml", "markdown", "placement"},
+               report_.output);
+  }
+
+  void define_check() {
+    CLI::App& command =
+        add("check", "Fail if a run took too much GPU memory", [this] { return check(check_); });
+    command.footer("Exit status: 0 passed, 1 over budget, 2 bad usage or input, 3 cannot judge");
+    command.add_option("RUN", check_.runs, "Capture folders, which are merged, or a saved report")
+        ->required();
+    add_output(command, check_.format, {"text", "json", "markdown", "junit"}, check_.output);
+    add_gates(command, check_.gates);
+  }
+
+  void define_diff() {
+    CLI::App& command =
+        add("diff", "Show what changed between two runs", [this] { return diff(diff_); });
+    command.add_option("OLD", diff_.before, "A capture folder or a saved report")->required();
+    command.add_option("NEW", diff_.after, "Another")->required();
+    add_output(command, diff_.format, {"text", "json", "yaml", "markdown"}, diff_.output);
+    add_text(command, "--warmup", diff_.warmup, "N", "Compare the peaks after the first N steps");
   }
 
   void define_info() {
@@ -182,6 +231,8 @@ class CommandLine {
   std::map<std::string, std::function<int()>> actions_;
   RunOptions run_;
   ReportOptions report_;
+  CheckOptions check_;
+  DiffOptions diff_;
   InfoOptions info_;
   ControlOptions control_;
   TopOptions top_;

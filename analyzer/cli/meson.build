@@ -1,5 +1,7 @@
 command_sources = files(
+  'check.cpp',
   'control.cpp',
+  'diff.cpp',
   'doctor.cpp',
   'info.cpp',
   'main.cpp',

@@ -3,6 +3,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/report/json.h"
+#include "analyzer/report/markdown.h"
 #include "analyzer/report/text.h"
 
 namespace gpumem::cli {
@@ -31,7 +32,10 @@ int report(const ReportOptions& options) {
     return 0;
   }
   const report::Report report = analysis::load_run({options.runs.begin(), options.runs.end()});
-  write_output(options.output, options.format == "json" ? to_json(report) : to_text(report));
+  write_output(options.output, options.format == "json"       ? to_json(report)
+                               : options.format == "yaml"     ? to_yaml(report)
+                               : options.format == "markdown" ? to_markdown(report)
+                                                              : to_text(report));
   return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "analyzer/analysis/analyze.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
+#include "analyzer/gates/gates.h"
 #include "analyzer/launch/child.h"
 #include "analyzer/launch/environment.h"
 #include "analyzer/launch/output_files.h"
@@ -57,11 +58,17 @@ bool names_a_descriptor(const std::string& path) {
   return path == "-" || path.starts_with("/dev/") || path.starts_with("/proc/");
 }
 
-void conclude(const RunOptions& options, const Path& folder) {
+std::optional<gates::Gates> prepare_gates(const RunOptions& options) {
+  for (const auto& output : {options.json, options.log_placement})
+    launch::check_is_none_of(output, {options.gates.baseline, options.gates.budget});
+  return gates::prepare(options.gates);
+}
+
+report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
-  const report::Report report = analysis::analyze(capture::open_capture({folder}));
-  for (const std::string& line : report::summary_lines(report)) say(line);
+  report::Report report = analysis::analyze(capture::open_capture({folder}), warmup);
+  if (!options.quiet) std::ranges::for_each(report::summary_lines(report), say);
 
   const std::string json = report::to_json(report);
   if (options.json) write_output(*options.json, json);
@@ -71,7 +78,20 @@ void conclude(const RunOptions& options, const Path& folder) {
   } else {
     write_output(saved, json);
   }
-  say("for more: " + command_line({"gpumem", "report", folder.string()}));
+  if (!options.quiet) say("for more: " + command_line({"gpumem", "report", folder.string()}));
+  return report;
+}
+
+int apply_gates(report::Report report, const gates::Gates& gates, int status) {
+  if (status != 0) {
+    say(fmt::format("the program failed, so {}", gates.baseline_to_write
+                                                     ? "the baseline was not written"
+                                                     : "its memory was not judged"));
+    return status;
+  }
+  const gates::Verdict verdict = gates::check(std::move(report), gates);
+  std::ranges::for_each(verdict_lines(verdict), say);
+  return static_cast<int>(verdict.outcome());
 }
 
 }  // namespace
@@ -81,6 +101,7 @@ int run(const RunOptions& options) {
   if (options.command.empty())
     throw Error("name a program: gpumem run [OPTIONS] [--] PROGRAM [ARG...]");
   const launch::StopRule rule = export_settings(options);
+  const std::optional<gates::Gates> gates = prepare_gates(options);
   if (options.simulate) launch::preload_simulator(*options.simulate);
   launch::preload_shim();
   const Path program = launch::find_program(options.command[0]);
@@ -129,7 +150,8 @@ int run(const RunOptions& options) {
     }
     for (const std::string& line : stopper.conclude()) say(line);
     capture::write_run_record(folder, identity.origin.view(), record);
-    conclude(options, folder);
+    report::Report report = conclude(options, folder, gates ? gates->warmup : 0);
+    if (gates) return apply_gates(std::move(report), *gates, status);
   } catch (const std::exception& error) {
     say(error.what());
     if (status == 0) return kRunFailure;

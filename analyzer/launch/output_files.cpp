@@ -54,6 +54,14 @@ void check_output_file(const Path& file, const std::optional<Path>& folder) {
   }
 }
 
+void check_is_none_of(const Option& file, const std::vector<Option>& others) {
+  if (!file || file == "-" || is_stream(*file)) return;
+  for (const Option& other : others) {
+    if (other && resolved(*other) == resolved(*file))
+      throw Error("{} is named twice, and would be overwritten; name another file", *file);
+  }
+}
+
 std::optional<Path> export_placement(const Option& target, const std::optional<Path>& folder,
                                      const Option& json) {
   // An enclosing run's file is passed on as it is, and not emptied.

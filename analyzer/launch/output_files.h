@@ -12,6 +12,9 @@ namespace gpumem::launch {
 // Throws if the file cannot be written, or is part of a capture.
 void check_output_file(const Path& file, const std::optional<Path>& folder);
 
+// Throws if writing the file would destroy one of the others.
+void check_is_none_of(const Option& file, const std::vector<Option>& others);
+
 // Checks and exports the option or its variable, and touches nothing. Gives the file, if there is
 // one for start_placement_log().
 std::optional<Path> export_placement(const Option& target, const std::optional<Path>& folder,

@@ -26,7 +26,7 @@ void export_size(const Option& given, const char* option, const char* variable, 
   const std::optional<Setting> typed = setting(given, option, variable);
   if (!typed) return;
   const std::optional<uint64_t> size = parse_size(typed->text);
-  if (!size) throw Error("{}: '{}' is not a size; {}", typed->source, typed->text, kSizeExamples);
+  if (!size) throw Error("{}: {}", typed->source, not_a_size(typed->text));
   if (*size < least) {
     throw Error("{}: {} is too small; the least is {}", typed->source, typed->text,
                 human_size(least));

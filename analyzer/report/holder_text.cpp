@@ -6,7 +6,6 @@
 
 #include "analyzer/base/strings.h"
 #include "analyzer/report/site_text.h"
-#include "analyzer/report/table.h"
 
 namespace gpumem::report {
 namespace {
@@ -19,11 +18,6 @@ std::string section(const std::string& title, const Sites& sites, bool with_shar
                     size_t most = kSitesShown) {
   if (sites.empty()) return "";
   return "\n" + paragraph("  ", title) + sites_text(sites, with_shares ? bytes_of(sites) : 0, most);
-}
-
-std::string signed_size(int64_t bytes) {
-  const auto size = static_cast<uint64_t>(bytes);
-  return bytes == 0 ? "0 B" : bytes > 0 ? "+" + human_size(size) : "-" + human_size(-size);
 }
 
 std::string steps_text(const Report& report) {
@@ -43,19 +37,6 @@ std::string growth_section(const Report& report, const Holders& detail,
   if (!detail.growing || detail.growing->empty()) return "\n" + paragraph("  ", title);
   return section(title + (growth > 0 ? "; each step adds" : ", though each step adds"),
                  *detail.growing, false);
-}
-
-std::string library_section(const DeviceDetail& detail) {
-  if (!detail.libraries || detail.libraries->size() < 2) return "";
-  Table table("lrrrl");
-  table.add({"", "at the peak", "own peak", detail.leaks ? "leaked" : "", "largest site"});
-  for (const Library& library : *detail.libraries) {
-    table.add({library.library.value_or("(unknown)"), human_size(library.at_peak),
-               library.peak ? human_size(*library.peak) : "?",
-               library.leaked ? human_size(*library.leaked) : "",
-               library.largest ? headline(library.largest->stack) : ""});
-  }
-  return "\n  By library\n" + table.text(4);
 }
 
 std::string leak_title(const Sites& leaks) {
@@ -94,6 +75,19 @@ std::vector<const Scope*> scopes_to_show(const std::vector<Scope>& scopes) {
 
 }  // namespace
 
+Table library_table(const DeviceDetail& detail) {
+  Table table("lrrrl");
+  if (!detail.libraries || detail.libraries->size() < 2) return table;
+  table.add({"", "at the peak", "own peak", detail.leaks ? "leaked" : "", "largest site"});
+  for (const Library& library : *detail.libraries) {
+    table.add({library.library.value_or("(unknown)"), human_size(library.at_peak),
+               library.peak ? human_size(*library.peak) : "?",
+               library.leaked ? human_size(*library.leaked) : "",
+               library.largest ? headline(library.largest->stack) : ""});
+  }
+  return table;
+}
+
 std::string holder_sections(const Report& report, const Device& device) {
   if (!device.detail) return "";
   const DeviceDetail& detail = *device.detail;
@@ -121,7 +115,8 @@ std::string holder_sections(const Report& report, const Device& device) {
     out += section("Held at the end", *detail.at_end, true, kLesserSitesShown);
   if (!detail.leaks && device.allocations > 0)
     out += "\n  Leaks are not known, since the program did not run to its end.\n";
-  return out + library_section(detail);
+  const Table libraries = library_table(detail);
+  return libraries.has_body() ? out + "\n  By library\n" + libraries.text(4) : out;
 }
 
 std::vector<std::string> holder_lines(const Report& report, const Device& device) {
@@ -164,13 +159,12 @@ std::string other_holder_sections(const Report& report) {
   return out;
 }
 
-std::string scope_section(const Report& report) {
-  if (!report.detail) return "";
+Table scope_table(const Report& report) {
+  Table table("lrrrrrl");
+  if (!report.detail) return table;
   const std::vector<const Scope*> shown = scopes_to_show(report.detail->scopes);
-  if (shown.empty()) return "";
   const bool pool =
       std::ranges::any_of(shown, [](const Scope* scope) { return scope->in_use.has_value(); });
-  Table table("lrrrrrl");
   table.add({"device", "calls", "peak", "net", pool ? "in-use peak" : "", pool ? "in-use net" : "",
              "scope"});
   for (const Scope* scope : shown) {
@@ -181,8 +175,8 @@ std::string scope_section(const Report& report) {
                shortened(scope->name, 80)});
   }
   const size_t rest = report.detail->scopes.size() - shown.size();
-  return "\nScopes\n" + table.text() +
-         (rest > 0 ? fmt::format("  and {} more, in the JSON report\n", grouped(rest)) : "");
+  if (rest > 0) table.end_with(fmt::format("and {} more, in the JSON report", grouped(rest)));
+  return table;
 }
 
 }  // namespace gpumem::report

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/report/report.h"
+#include "analyzer/report/table.h"
 
 namespace gpumem::report {
 
@@ -12,6 +13,8 @@ std::vector<std::string> holder_lines(const Report& report, const Device& device
 std::vector<std::string> holder_lines(const Report& report, const std::string& memory);
 
 std::string other_holder_sections(const Report& report);
-std::string scope_section(const Report& report);
+
+Table library_table(const DeviceDetail& detail);
+Table scope_table(const Report& report);
 
 }  // namespace gpumem::report

@@ -1,5 +1,6 @@
 #include "analyzer/report/json.h"
 
+#include "analyzer/base/yaml.h"
 #include "analyzer/report/site_json.h"
 #include "gpumem/base/files.h"
 
@@ -31,6 +32,13 @@ void fields(auto& visit, Level& value) {
   OMISSIBLE_FIELD(peak_bounds);
 }
 
+void fields(auto& visit, AfterWarmup& value) {
+  FIELD(warmup);
+  FIELD(peak);
+  OMISSIBLE_FIELD(peak_bounds);
+  OMISSIBLE_FIELD(at_peak);
+}
+
 void fields(auto& visit, InUse& value) {
   FIELD(source);
   FIELD(current);
@@ -38,6 +46,7 @@ void fields(auto& visit, InUse& value) {
   OMISSIBLE_FIELD(peak_bounds);
   FIELD(at_peak);
   FIELD(at_exit);
+  OMISSIBLE_FIELD(after_warmup);
 }
 
 void fields(auto& visit, Library& value) {
@@ -55,6 +64,7 @@ void fields(auto& visit, DeviceDetail& value) {
   FIELD(at_peak);
   FIELD(leaks);
   OMISSIBLE_FIELD(at_end);
+  OMISSIBLE_FIELD(after_warmup);
   FIELD(growth_per_step);
   FIELD(growing);
   FIELD(in_use);
@@ -180,7 +190,15 @@ void fields(auto& visit, Report& value) {
 
 std::string to_json(const Report& report) { return document_text(report, kSchema, kVersion); }
 
-Report read_report(const Path& path) { return read_document<Report>(path, kSchema, kVersion); }
+std::string to_yaml(const Report& report) {
+  return yaml_text(encode_document(report, kSchema, kVersion));
+}
+
+bool is_report(const Document& document) { return document.is_a(kSchema, kVersion); }
+
+Report read_report(const Document& document) {
+  return decode_document<Report>(document, kSchema, kVersion);
+}
 
 bool is_report_file(const Path& path) {
   const std::string start = fmt::format("{{\n  \"schema\": \"{}", kSchema);

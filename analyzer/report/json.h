@@ -1,4 +1,5 @@
-// The report as JSON. docs/report.schema.json is the published form of this.
+// The report as JSON, and as YAML with the same fields. docs/report.schema.json is the published
+// form of this.
 #pragma once
 
 #include <string>
@@ -6,10 +7,17 @@
 #include "analyzer/base/io.h"
 #include "analyzer/report/report.h"
 
+namespace gpumem {
+class Document;
+}
+
 namespace gpumem::report {
 
 std::string to_json(const Report& report);
-Report read_report(const Path& path);
+std::string to_yaml(const Report& report);
+
+bool is_report(const Document& document);
+Report read_report(const Document& document);
 
 // Whether the file begins as to_json() writes it.
 bool is_report_file(const Path& path);

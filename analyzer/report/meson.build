@@ -2,8 +2,11 @@ analyzer_sources += files(
   'failure_text.cpp',
   'holder_text.cpp',
   'json.cpp',
+  'markdown.cpp',
+  'markup.cpp',
   'site_text.cpp',
   'table.cpp',
   'text.cpp',
   'untracked_text.cpp',
+  'warmup.cpp',
 )

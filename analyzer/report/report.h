@@ -2,6 +2,7 @@
 // serves them as well as a capture. docs/report.md gives the meaning of each field.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -36,10 +37,21 @@ struct Level {
   std::optional<std::vector<uint64_t>> peak_bounds;  // low, high
 };
 
+inline constexpr uint64_t kLongestWarmup = 10'000;
+
+// The peak after any warm-up of up to that many steps that no earlier entry covers.
+struct AfterWarmup {
+  uint64_t warmup = 0;
+  uint64_t peak = 0;
+  std::optional<std::vector<uint64_t>> peak_bounds = {};
+  std::optional<Sites> at_peak = {};  // only for the warm-up that was asked for
+};
+
 struct InUse : Level {
   std::string source;
   Sites at_peak;
   Sites at_exit;
+  std::optional<std::vector<AfterWarmup>> after_warmup;
 };
 
 struct Library {
@@ -62,7 +74,8 @@ struct DeviceDetail : Holders {
   std::optional<uint64_t> unlimited_capacity;  // only under a limit
   std::optional<bool> memory_growth;
   std::optional<std::string> memory_growth_evidence;
-  std::optional<Sites> at_end;  // only where leaks are not known
+  std::optional<Sites> at_end;                           // only where leaks are not known
+  std::optional<std::vector<AfterWarmup>> after_warmup;  // only in a run with steps
   std::optional<InUse> in_use;
   std::optional<std::vector<Library>> libraries;  // not for a single process
 };
@@ -163,6 +176,10 @@ struct Report {
   std::optional<RunDetail> detail;
   std::optional<std::vector<Untracked>> nvidia_smi;  // only if `gpumem run` sampled
   std::vector<Finding> findings;
+
+  bool has_finding(std::string_view kind) const {
+    return std::ranges::count(findings, kind, &Finding::kind) > 0;
+  }
 };
 
 }  // namespace gpumem::report

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/markup.h"
 
 namespace gpumem::report {
 namespace {
@@ -38,7 +39,23 @@ std::string Table::text(size_t indent) const {
     }
     out += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
-  return out;
+  return ending_.empty() ? out : out + std::string(indent, ' ') + ending_ + "\n";
+}
+
+std::string Table::markdown() const {
+  if (!has_body()) return "";
+  std::vector<std::string> lines(rows_.size() + 1, "|");
+  for (size_t column = 0; column < alignments_.size(); ++column) {
+    const auto is_blank = [&](const auto& row) { return row[column].empty(); };
+    if (std::all_of(rows_.begin() + 1, rows_.end(), is_blank)) continue;
+    lines[1] += alignments_[column] == 'r' ? "---:|" : "---|";
+    for (size_t row = 0; row < rows_.size(); ++row)
+      lines[row == 0 ? 0 : row + 1] +=
+          " " + replaced(markdown_text(rows_[row][column]), "|", "\\|") + " |";
+  }
+  std::string out = "\n";
+  for (const std::string& line : lines) out += line + "\n";
+  return ending_.empty() ? out : out + "\n" + markdown_text(ending_) + "\n";
 }
 
 std::string paragraph(const std::string& lead, const std::string& sentence) {

@@ -1,4 +1,4 @@
-// Columns of text for a terminal.
+// Columns of text, for a terminal or for Markdown.
 #pragma once
 
 #include <string>
@@ -13,11 +13,18 @@ class Table {
 
   // The cells are made printable.
   void add(std::vector<std::string> cells);
+  // For what did not fit: a last line, under the columns.
+  void end_with(std::string line) { ending_ = std::move(line); }
+
+  bool has_body() const { return rows_.size() > 1; }
   std::string text(size_t indent = 2) const;
+  // After a blank line. The first row is the heading; with no other, there is no table.
+  std::string markdown() const;
 
  private:
   std::string alignments_;
   std::vector<std::vector<std::string>> rows_;
+  std::string ending_;
 };
 
 // Breaks a sentence into lines for a terminal, and makes it printable. Lines after the first are

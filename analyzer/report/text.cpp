@@ -9,7 +9,6 @@
 #include "analyzer/report/failure_text.h"
 #include "analyzer/report/holder_text.h"
 #include "analyzer/report/site_text.h"
-#include "analyzer/report/table.h"
 #include "analyzer/report/untracked_text.h"
 
 namespace gpumem::report {
@@ -22,56 +21,10 @@ std::string exact(uint64_t bytes) {
   return bytes < 1024 ? "" : fmt::format("{} bytes", grouped(bytes));
 }
 
-std::string peak_text(const Level& level) {
-  if (!level.peak_bounds || level.peak_bounds->empty()) return human_size(level.peak);
-  return fmt::format("{} to {}", human_size(level.peak_bounds->front()), human_size(level.peak));
-}
-
-std::string share_of_card(const Device& device) {
-  const uint64_t capacity = device.capacity.value_or(0);
-  if (capacity == 0) return "";
-  const double percent = 100 * static_cast<double>(device.peak) / static_cast<double>(capacity);
-  const bool tiny = device.peak > 0 && percent < 0.1;
-  const bool limited = device.detail && device.detail->unlimited_capacity;
-  return fmt::format("{}% of {}{}", tiny ? "under 0.1" : fmt::format("{:.1f}", percent),
-                     human_size(capacity), limited ? ", the limit" : "");
-}
-
-std::string calls(const Device& device) {
-  std::string text = counted(device.allocations, "allocation", "allocations") + ", " +
-                     counted(device.frees, "free", "frees");
-  if (device.launches) text += ", " + counted(*device.launches, "launch", "launches");
-  if (device.failed_allocations > 0) {
-    text += ", " + counted(device.failed_allocations, "allocation", "allocations") + " FAILED";
-  }
-  return text;
-}
-
-std::string outcome(const Report& report) {
-  if (report.detail && report.detail->stopped)
-    return fmt::format("was stopped by --{}", printable(*report.detail->stopped));
-  const Exit& exit = report.exit;
-  if (exit.signal)
-    return fmt::format("was killed by signal {} ({})", *exit.signal, strsignal(*exit.signal));
-  return exit.code ? fmt::format("exited with status {}", *exit.code) : "was not seen to end";
-}
-
-std::vector<std::pair<const char*, const Level*>> other_memory(const Report& report) {
-  std::vector<std::pair<const char*, const Level*>> used = {
-      {"managed", &report.managed}, {"pinned", &report.pinned}, {"imported", &report.imported}};
-  std::erase_if(used, [](const auto& entry) { return entry.second->peak == 0; });
-  return used;
-}
-
 std::string heading(const Report& report) {
   std::string out;
-  if (!report.command.empty()) {
-    out += printable(shortened(command_line(report.command), 200)) + " " + outcome(report) + ".\n";
-  }
-  if (report.simulated) {
-    out += paragraph("SIMULATED: ", fmt::format("this ran on a simulated {}, not on a GPU.",
-                                                report.simulated->gpu));
-  }
+  if (!report.command.empty()) out += printable(outcome_sentence(report)) + "\n";
+  if (report.simulated) out += paragraph("SIMULATED: ", simulated_sentence(*report.simulated));
   for (const std::string& reason : report.reasons) out += paragraph("UNRELIABLE: ", reason);
   return out;
 }
@@ -137,18 +90,8 @@ std::string process_section(const Report& report) {
   return out;
 }
 
-std::string kernel_section(const Report& report) {
-  if (report.kernels.empty()) return "";
-  Table table("rll");
-  table.add({"launches", "device", "kernel"});
-  const size_t shown = std::min(report.kernels.size(), kKernelsShown);
-  for (const Kernel& kernel : std::span(report.kernels).first(shown)) {
-    table.add({grouped(kernel.launches), device_label(kernel.device, kernel.host),
-               shortened(kernel.name, 78)});
-  }
-  const size_t rest = report.kernels.size() - shown;
-  return "\nKernels\n" + table.text() +
-         (rest > 0 ? fmt::format("  and {} more, in the JSON report\n", grouped(rest)) : "");
+std::string titled(const char* title, const Table& table) {
+  return table.has_body() ? fmt::format("\n{}\n{}", title, table.text()) : "";
 }
 
 std::string finding_section(const Report& report) {
@@ -175,15 +118,83 @@ std::string caveat_section(const Report& report) {
 
 }  // namespace
 
+std::string peak_text(const Level& level) {
+  if (!level.peak_bounds || level.peak_bounds->empty()) return human_size(level.peak);
+  return fmt::format("{} to {}", human_size(level.peak_bounds->front()), human_size(level.peak));
+}
+
+std::string share_of_card(const Device& device) {
+  const uint64_t capacity = device.capacity.value_or(0);
+  if (capacity == 0) return "";
+  const double percent = 100 * static_cast<double>(device.peak) / static_cast<double>(capacity);
+  const bool tiny = device.peak > 0 && percent < 0.1;
+  const bool limited = device.detail && device.detail->unlimited_capacity;
+  return fmt::format("{}% of {}{}", tiny ? "under 0.1" : fmt::format("{:.1f}", percent),
+                     human_size(capacity), limited ? ", the limit" : "");
+}
+
+std::string calls(const Device& device) {
+  std::string text = counted(device.allocations, "allocation", "allocations") + ", " +
+                     counted(device.frees, "free", "frees");
+  if (device.launches) text += ", " + counted(*device.launches, "launch", "launches");
+  if (device.failed_allocations > 0) {
+    text += ", " + counted(device.failed_allocations, "allocation", "allocations") + " FAILED";
+  }
+  return text;
+}
+
+std::vector<std::pair<const char*, const Level*>> other_memory(const Report& report) {
+  std::vector<std::pair<const char*, const Level*>> used = {
+      {"managed", &report.managed}, {"pinned", &report.pinned}, {"imported", &report.imported}};
+  std::erase_if(used, [](const auto& entry) { return entry.second->peak == 0; });
+  return used;
+}
+
+std::string outcome(const Report& report) {
+  if (report.detail && report.detail->stopped)
+    return fmt::format("was stopped by --{}", printable(*report.detail->stopped));
+  const Exit& exit = report.exit;
+  if (exit.signal)
+    return fmt::format("was killed by signal {} ({})", *exit.signal, strsignal(*exit.signal));
+  return exit.code ? fmt::format("exited with status {}", *exit.code) : "was not seen to end";
+}
+
+std::optional<std::string> why_incomplete(const Report& report) {
+  if (report.has_finding("still_running")) return "a process is still running";
+  if (report.exit.code == 0 || (report.detail && report.detail->stopped)) return std::nullopt;
+  return "the program " + outcome(report);
+}
+
+std::string outcome_sentence(const Report& report) {
+  return shortened(command_line(report.command), 200) + " " + outcome(report) + ".";
+}
+
+std::string simulated_sentence(const Simulated& simulated) {
+  return fmt::format("this ran on a simulated {}, not on a GPU.", simulated.gpu);
+}
+
+Table kernel_table(const Report& report) {
+  Table table("rll");
+  table.add({"launches", "device", "kernel"});
+  const size_t shown = std::min(report.kernels.size(), kKernelsShown);
+  for (const Kernel& kernel : std::span(report.kernels).first(shown)) {
+    table.add({grouped(kernel.launches), device_label(kernel.device, kernel.host),
+               shortened(kernel.name, 78)});
+  }
+  const size_t rest = report.kernels.size() - shown;
+  if (rest > 0) table.end_with(fmt::format("and {} more, in the JSON report", grouped(rest)));
+  return table;
+}
+
 std::string to_text(const Report& report) {
   std::string out =
       heading(report) + failure_section(report) + finding_section(report) + process_section(report);
   for (const Device& device : report.devices)
     out += device_section(device) + holder_sections(report, device);
   return out + other_memory_section(report) + other_holder_sections(report) +
-         scope_section(report) +
+         titled("Scopes", scope_table(report)) +
          untracked_section(report.nvidia_smi.value_or(std::vector<Untracked>())) +
-         kernel_section(report) + caveat_section(report);
+         titled("Kernels", kernel_table(report)) + caveat_section(report);
 }
 
 std::vector<std::string> summary_lines(const Report& report) {

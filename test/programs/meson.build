@@ -6,7 +6,7 @@ program_options = {
 }
 
 foreach name : ['api_user', 'forks', 'launch_rules', 'limit_rules', 'memory_rules', 'placement', 'random_calls',
-                'script', 'sharing_rules', 'sites', 'steps', 'threads']
+                'script', 'sharing_rules', 'sites', 'solver', 'steps', 'threads']
   executable(name, name + '.cpp', link_with: sim_driver, kwargs: program_options)
 endforeach
 foreach name, frame : {'first': '256', 'other': '4096'}

@@ -3,6 +3,7 @@
 //   init | device N | alloc BYTES | free (the newest) | launch NAME | churn ROUNDS
 //   try BYTES (which must run out of memory) | push NAME | pop (NVTX ranges)
 //   pool BYTES | managed BYTES | sync | free_first
+//   hand_out BYTES | take_back (a pool's block, at the start of the newest allocation)
 //   say (prints its PID) | wait (for a line) | sleep MS | exit N | _exit N | kill SIGNAL
 //   fork N, clone N (the child does the next N words; the parent waits) | exec (does the rest)
 //   alarm MICROSECONDS (then a signal handler allocates 5000 bytes and calls exit)
@@ -15,6 +16,7 @@
 
 #include <csignal>
 
+#include "gpumem/gpumem.h"
 #include "test/programs/support.h"
 
 namespace {
@@ -60,6 +62,10 @@ bool call_cuda(const char* word, char**& next) {
     OK(cuMemAllocAsync(&blocks[block_count++], number(), nullptr));
   } else if (is("managed")) {
     OK(cuMemAllocManaged(&blocks[block_count++], number(), CU_MEM_ATTACH_GLOBAL));
+  } else if (is("hand_out")) {
+    gpumem_pool_allocate(reinterpret_cast<void*>(blocks[block_count - 1]), number());
+  } else if (is("take_back")) {
+    gpumem_pool_free(reinterpret_cast<void*>(blocks[block_count - 1]));
   } else if (is("free_first")) {
     OK(cuMemFree_v2(blocks[0]));
   } else if (is("sync")) {

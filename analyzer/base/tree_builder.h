@@ -1,0 +1,54 @@
+// Builds a JSON value from a parser's events, within limits that keep a bad file cheap.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace gpumem {
+
+using Json = nlohmann::ordered_json;
+
+// The keys and indexes that lead from the root to a value.
+using Route = std::vector<std::string>;
+
+// Thrown by the parsers. `offset` is a byte of the text.
+struct BadText {
+  std::string why;
+  size_t offset;
+};
+
+class TreeBuilder {
+ public:
+  static constexpr size_t kDeepest = 64;
+
+  // It notes where in the text `sought` is, or else as much of that route as there is.
+  explicit TreeBuilder(Route sought = {}) : sought_(std::move(sought)) {}
+
+  // Where the parser is.
+  size_t offset = 0;
+
+  bool wants_key() const { return !open_.empty() && open_.back()->is_object() && slot_ == nullptr; }
+  void key(std::string name);
+  void add(Json value) { place(std::move(value)); }
+  void open(Json container);
+  // Valid until the next call.
+  Json& close();
+
+  size_t depth() const { return open_.size(); }
+  Json& root() { return root_; }
+  size_t found_offset() const { return found_offset_; }
+
+ private:
+  Json& place(Json value);
+  void arrive(const std::string& step);
+
+  Json root_;
+  std::vector<Json*> open_;
+  Json* slot_ = nullptr;  // of the last key, until its value comes
+  Route sought_;
+  size_t steps_followed_ = 0;  // of `sought_`, by the route to the latest value
+  size_t found_offset_ = 0;
+};
+
+}  // namespace gpumem

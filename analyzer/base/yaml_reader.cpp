@@ -1,0 +1,161 @@
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <charconv>
+#include <map>
+#include <sstream>
+#include <utility>
+
+#include "analyzer/base/encoding.h"
+#include "analyzer/base/strings.h"
+#include "analyzer/base/yaml.h"
+
+namespace gpumem {
+namespace {
+
+// An alias is a copy, so a few lines could ask for any amount of memory.
+constexpr size_t kMostCopied = size_t{16} << 20;
+
+template <class Number>
+bool reads_as(const std::string& text, Json& json) {
+  Number number{};
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  if (std::to_string(number) != text) return false;
+  json = number;
+  return true;
+}
+
+Json plain_scalar(const std::string& text) {
+  Json json = text;
+  if (reads_as<uint64_t>(text, json) || reads_as<int64_t>(text, json)) return json;
+  const std::string word = text.size() <= 5 ? lower_case(text) : "";
+  return word == "true" || word == "false" ? Json(word == "true") : json;
+}
+
+class Events : public YAML::EventHandler {
+ public:
+  explicit Events(TreeBuilder& tree) : tree_(tree) {}
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (tree_.depth() > 0) scalar(mark, anchor, "null", nullptr);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& bytes) override {
+    // yaml-cpp 0.7 gives Latin-1 for the escapes \N and \_, and old Windows editors save it.
+    const std::string text = with_latin1_mended(bytes);
+    const bool typed = tag == "?" || tag.ends_with(":int") || tag.ends_with(":bool");
+    scalar(mark, anchor, text, typed ? plain_scalar(text) : Json(text));
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    move_to(mark);
+    const auto found = anchored_.find(anchor);
+    if (found == anchored_.end()) throw BadText{"an alias lies within its anchor", tree_.offset};
+    copy(found->second);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(mark, anchor, Json::array());
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(mark, anchor, Json::object());
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  void move_to(const YAML::Mark& mark) {
+    tree_.offset = mark.pos;
+    if (tree_.depth() == 0 && std::exchange(has_root_, true))
+      throw BadText{"a second document begins", tree_.offset};
+  }
+
+  void scalar(const YAML::Mark& mark, YAML::anchor_t anchor, const std::string& text, Json value) {
+    move_to(mark);
+    if (anchor != YAML::NullAnchor) anchored_[anchor] = value;
+    if (tree_.wants_key()) return tree_.key(text);
+    tree_.add(std::move(value));
+  }
+
+  void open(const YAML::Mark& mark, YAML::anchor_t anchor, Json container) {
+    move_to(mark);
+    tree_.open(std::move(container));
+    open_anchors_.push_back(anchor);
+  }
+
+  void close() {
+    Json& closed = tree_.close();
+    if (closed.contains("<<")) merge(closed);
+    if (open_anchors_.back() != YAML::NullAnchor) anchored_[open_anchors_.back()] = closed;
+    open_anchors_.pop_back();
+  }
+
+  // Piece by piece, so that the tree's limits hold.
+  void copy(const Json& value) {
+    copied_ += 64 + (value.is_string() ? value.get_ref<const std::string&>().size() : 0);
+    if (copied_ > kMostCopied) throw BadText{"its aliases repeat too much", tree_.offset};
+    if (value.is_string() && tree_.wants_key()) return tree_.key(value);
+    if (!value.is_structured()) return tree_.add(value);
+    tree_.open(Json(value.type()));
+    for (const auto& member : value.items()) {
+      if (value.is_object()) copy(member.key());
+      copy(member.value());
+    }
+    tree_.close();
+  }
+
+  void merge(Json& object) const {
+    Json sources = std::move(object["<<"]);
+    object.erase("<<");
+    if (!sources.is_array()) sources = Json::array({sources});
+    for (const Json& source : sources) {
+      if (!source.is_object()) throw BadText{"'<<' merges only mappings", tree_.offset};
+      for (const auto& member : source.items()) object.emplace(member.key(), Json(member.value()));
+    }
+  }
+
+  TreeBuilder& tree_;
+  bool has_root_ = false;
+  std::vector<YAML::anchor_t> open_anchors_;
+  std::map<YAML::anchor_t, Json> anchored_;
+  size_t copied_ = 0;
+};
+
+// yaml-cpp would take some of these for part of the text before them.
+void refuse_tabs(const std::string& text) {
+  for (size_t line = 0; line < text.size();
+       line = std::min(text.find('\n', line), text.size()) + 1) {
+    const size_t first = text.find_first_not_of(" \t", line);
+    if (first == std::string::npos || text[first] == '\n' || text[first] == '#') continue;
+    if (std::string_view(text).substr(line, first - line).find('\t') != std::string_view::npos)
+      throw BadText{"YAML is indented with spaces, not tabs", line};
+  }
+}
+
+}  // namespace
+
+void parse_yaml(const std::string& text, TreeBuilder& tree) {
+  refuse_tabs(text);
+  std::istringstream stream(text);
+  Events events(tree);
+  try {
+    YAML::Parser parser(stream);
+    // On a stray comma it would find empty documents for ever.
+    for (int documents = 0; parser.HandleNextDocument(events); ++documents) {
+      if (documents == 8) throw BadText{"it is not valid YAML", tree.offset};
+    }
+  } catch (const YAML::Exception& error) {
+    const bool star = error.msg.find("anchor") != std::string::npos ||
+                      error.msg.find("alias") != std::string::npos;
+    throw BadText{"it is not valid YAML: " + error.msg +
+                      (star ? "; put quotes around a pattern that begins with *" : ""),
+                  static_cast<size_t>(std::max(error.mark.pos, 0))};
+  }
+}
+
+}  // namespace gpumem

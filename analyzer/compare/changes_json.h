@@ -1,0 +1,17 @@
+// The JSON fields of a change, for each file that holds one.
+#pragma once
+
+#include "analyzer/compare/changes.h"
+#include "analyzer/report/site_json.h"
+
+namespace gpumem::compare {
+
+void fields(auto& visit, Change& value) {
+  FIELD(site);
+  FIELD(scope);
+  FIELD(before);
+  FIELD(after);
+  FIELD(stack);
+}
+
+}  // namespace gpumem::compare

@@ -1,0 +1,71 @@
+// What changed between two runs. docs/diff.md gives the meaning of each field.
+#pragma once
+
+#include "analyzer/compare/changes.h"
+#include "analyzer/report/report.h"
+
+namespace gpumem::compare {
+
+// Either side is null where it is not known. What a run lacks is 0.
+struct Pair {
+  std::optional<int64_t> before;
+  std::optional<int64_t> after;
+
+  bool differs() const { return before != after; }
+};
+
+struct LibraryDiff {
+  std::optional<std::string> library;
+  Pair at_peak;
+  Pair peak;
+  Pair leaked;
+};
+
+struct ScopeDiff {
+  std::string name;
+  Pair calls;
+  Pair peak;
+  Pair net;
+  Pair in_use_peak;
+};
+
+// Or managed, pinned or imported memory. The lists hold only what changed.
+struct DeviceDiff {
+  std::string device;
+  std::optional<std::string> host;
+  std::optional<std::string> only_in;  // "before" or "after"
+  Pair peak;
+  Pair in_use_peak;
+  Pair current;
+  Pair leaked;
+  Pair growth_per_step;
+  Pair allocations;
+  Pair failed_allocations;
+  Pair launches;
+  std::optional<Changes> at_peak;
+  std::optional<Changes> in_use_at_peak;
+  std::optional<Changes> leaks;
+  std::vector<LibraryDiff> libraries;
+  std::vector<ScopeDiff> scopes;
+};
+
+struct Side {
+  std::vector<std::string> command;
+  std::optional<std::string> simulated;
+  bool unreliable = false;
+};
+
+struct Diff {
+  Side before;
+  Side after;
+  std::vector<std::string> warnings;
+  std::vector<DeviceDiff> devices;
+};
+
+// Devices are matched by ordinal, and hosts in the order of their ranks.
+Diff diff(const report::Report& before, const report::Report& after);
+
+// `format` is text, json, yaml or markdown.
+std::string diff_text(const Diff& diff, const std::string& format);
+
+}  // namespace gpumem::compare

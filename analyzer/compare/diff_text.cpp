@@ -1,0 +1,202 @@
+// A diff in each format.
+#include "analyzer/base/strings.h"
+#include "analyzer/base/yaml.h"
+#include "analyzer/compare/changes_json.h"
+#include "analyzer/compare/diff.h"
+#include "analyzer/report/markup.h"
+#include "analyzer/report/site_text.h"
+#include "analyzer/report/table.h"
+
+namespace gpumem::compare {
+
+void fields(auto& visit, Pair& value) {
+  FIELD(before);
+  FIELD(after);
+}
+
+void fields(auto& visit, LibraryDiff& value) {
+  FIELD(library);
+  FIELD(at_peak);
+  FIELD(peak);
+  FIELD(leaked);
+}
+
+void fields(auto& visit, ScopeDiff& value) {
+  FIELD(name);
+  FIELD(calls);
+  FIELD(peak);
+  FIELD(net);
+  FIELD(in_use_peak);
+}
+
+void fields(auto& visit, DeviceDiff& value) {
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  FIELD(only_in);
+  FIELD(peak);
+  FIELD(in_use_peak);
+  FIELD(current);
+  FIELD(leaked);
+  FIELD(growth_per_step);
+  FIELD(allocations);
+  FIELD(failed_allocations);
+  FIELD(launches);
+  FIELD(at_peak);
+  FIELD(in_use_at_peak);
+  FIELD(leaks);
+  FIELD(libraries);
+  FIELD(scopes);
+}
+
+void fields(auto& visit, Side& value) {
+  FIELD(command);
+  FIELD(simulated);
+  FIELD(unreliable);
+}
+
+void fields(auto& visit, Diff& value) {
+  FIELD(before);
+  FIELD(after);
+  FIELD(warnings);
+  FIELD(devices);
+}
+
+namespace {
+
+using report::Table;
+
+constexpr size_t kRowsShown = 12;
+
+enum class Unit : uint8_t { bytes, count };
+
+// Each table has the same columns: old, new, the change, and what it is of.
+class Rows {
+ public:
+  void add(const Pair& pair, const std::string& what, Unit unit = Unit::bytes) {
+    const auto text = [&](std::optional<int64_t> value) -> std::string {
+      if (!value) return "?";
+      if (unit == Unit::count) return std::to_string(*value);
+      return *value < 0 ? signed_size(*value) : human_size(*value);
+    };
+    std::string change;
+    if (pair.before && pair.after && pair.differs()) {
+      const auto rise = static_cast<int64_t>(static_cast<uint64_t>(*pair.after) - *pair.before);
+      change = unit == Unit::count ? fmt::format("{:+}", rise) : signed_size(rise);
+    }
+    const bool share = unit == Unit::bytes && pair.before > 0 && pair.after >= 0 && pair.differs();
+    rows_.push_back({text(pair.before), text(pair.after), change,
+                     share ? percent_change(*pair.before, *pair.after) : "", what});
+  }
+  void add_if_changed(const Pair& pair, const std::string& what, Unit unit = Unit::bytes) {
+    if (pair.differs()) add(pair, what, unit);
+  }
+
+  // `unlisted` more than those that were added.
+  Table table(size_t unlisted = 0) const {
+    Table table("rrrrl");
+    table.add({"old", "new", "change"});
+    const size_t shown = std::min(rows_.size(), 2 * kRowsShown);
+    for (size_t index = 0; index < shown; ++index) table.add(rows_[index]);
+    if (const size_t rest = unlisted + rows_.size() - shown; rest > 0)
+      table.end_with(fmt::format("and {} more, with --format json", grouped(rest)));
+    return table;
+  }
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+};
+
+Table figure_table(const DeviceDiff& device) {
+  Rows rows;
+  rows.add(device.peak, "peak");
+  if (device.in_use_peak.before || device.in_use_peak.after)
+    rows.add(device.in_use_peak, "in-use peak");
+  rows.add_if_changed(device.leaked, "leaked");
+  rows.add_if_changed(device.current, "at the end");
+  rows.add_if_changed(device.growth_per_step, "growth a step");
+  rows.add_if_changed(device.allocations, "allocations", Unit::count);
+  rows.add_if_changed(device.failed_allocations, "failed allocations", Unit::count);
+  rows.add_if_changed(device.launches, "launches", Unit::count);
+  return rows.table();
+}
+
+Table site_table(const std::optional<Changes>& changes) {
+  Rows rows;
+  const Changes shown = largest(changes.value_or(Changes()), kRowsShown);
+  for (const Change& change : shown) {
+    rows.add({change.before, change.after},
+             change.site + (change.scope ? ", scope " + *change.scope : ""));
+  }
+  return rows.table(changes ? changes->size() - shown.size() : 0);
+}
+
+Table library_table(const DeviceDiff& device) {
+  Rows rows;
+  for (const LibraryDiff& library : device.libraries) {
+    const std::string name = library.library.value_or("(unknown)");
+    rows.add_if_changed(library.at_peak, name + ", at the peak");
+    if (library.peak.before != library.at_peak.before ||
+        library.peak.after != library.at_peak.after)
+      rows.add_if_changed(library.peak, name + ", its own peak");
+    rows.add_if_changed(library.leaked, name + ", leaked");
+  }
+  return rows.table();
+}
+
+Table scope_table(const DeviceDiff& device) {
+  Rows rows;
+  for (const ScopeDiff& scope : device.scopes) {
+    const std::string name = report::shortened(scope.name, 100);
+    rows.add_if_changed(scope.peak, name + ", peak");
+    rows.add_if_changed(scope.in_use_peak, name + ", in-use peak");
+    rows.add_if_changed(scope.net, name + ", net");
+    rows.add_if_changed(scope.calls, name + ", calls", Unit::count);
+  }
+  return rows.table();
+}
+
+std::string device_text(const DeviceDiff& device, bool markdown) {
+  std::string title = report::device_label(device.device, device.host);
+  if (device.only_in)
+    title += device.only_in == "before" ? ", only in the old run" : ", only in the new run";
+  std::string out =
+      markdown ? "\n### " + report::markdown_text(title) + "\n" + figure_table(device).markdown()
+               : "\n" + printable(title) + "\n" + figure_table(device).text(4);
+  const auto add = [&](const std::string& heading, const Table& table) {
+    if (!table.has_body()) return;
+    out += markdown ? "\n#### " + heading + "\n" + table.markdown()
+                    : "\n  " + heading + "\n" + table.text(4);
+  };
+  if (!device.at_peak && device.peak.differs())
+    out += fmt::format("\n{}The sites at the peak are not known for both runs.\n",
+                       markdown ? "" : "  ");
+  add("Sites at the peak", site_table(device.at_peak));
+  add("Sites in use within the pool, at its peak", site_table(device.in_use_at_peak));
+  add("Sites that leak", site_table(device.leaks));
+  add("Libraries", library_table(device));
+  add("Scopes", scope_table(device));
+  return out;
+}
+
+std::string side_text(const char* which, const Side& side) {
+  return fmt::format("{}: {}{}", which, report::shortened(command_line(side.command), 160),
+                     side.simulated ? " (SIMULATED " + *side.simulated + ")" : "");
+}
+
+}  // namespace
+
+std::string diff_text(const Diff& diff, const std::string& format) {
+  if (format == "json" || format == "yaml") {
+    const Json json = encode_document(diff, "gpumem.diff/", 1);
+    return format == "json" ? json_text(json) : yaml_text(json);
+  }
+  const bool markdown = format == "markdown";
+  std::vector<std::string> lines{side_text("old", diff.before), side_text("new", diff.after)};
+  for (const std::string& warning : diff.warnings) lines.push_back("WARNING: " + warning);
+  std::string out = markdown ? "## Changes in GPU memory\n" + report::markdown_list(lines) : "";
+  for (const std::string& line : lines) out += markdown ? "" : printable(line) + "\n";
+  for (const DeviceDiff& device : diff.devices) out += device_text(device, markdown);
+  return out;
+}
+
+}  // namespace gpumem::compare

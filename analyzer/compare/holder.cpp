@@ -1,0 +1,80 @@
+#include "analyzer/compare/holder.h"
+
+#include <algorithm>
+
+#include "analyzer/base/io.h"
+#include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
+
+namespace gpumem::compare {
+namespace {
+
+constexpr size_t kFramesInPlace = 4;
+constexpr std::string_view kCalledBy = " < ";
+
+std::string frame_name(const report::Frame& frame) {
+  std::string name = frame.is_nameless() ? "(unnamed)" : report::short_name(frame.function);
+  // What the optimizer adds: solve.constprop.0, solve.cold.
+  for (const char* mark : {".constprop", ".isra", ".part.", ".cold", ".lto_priv", ".llvm."})
+    name.resize(std::min(name.find(mark), name.size()));
+  if (frame.file) return name + " at " + Path(*frame.file).filename().string();
+  // The program's own file may have any name.
+  const bool shared = frame.library && frame.library->find(".so") != std::string::npos;
+  return shared ? name + " in " + unversioned(*frame.library) : name;
+}
+
+std::string place_of(const report::Stack& frames) {
+  std::string place;
+  for (size_t index = 0; index < std::min(frames.size(), kFramesInPlace); ++index)
+    place.append(index > 0 ? kCalledBy : "").append(frame_name(frames[index]));
+  return place.empty() ? kUnknownPlace : valid_utf8(place);
+}
+
+// Lines move, but seldom past one another. Nor do offsets.
+auto position_of(const report::Stack& frames) {
+  std::vector<std::tuple<std::string, uint64_t, size_t, std::string>> position;
+  for (const report::Frame& frame : frames) {
+    const std::string offset =
+        frame.is_nameless() ? frame.function.substr(frame.function.rfind('+')) : "";
+    position.emplace_back(frame_name(frame), frame.line.value_or(0), offset.size(), offset);
+  }
+  return position;
+}
+
+}  // namespace
+
+Holders holders_of(const report::Sites& sites) {
+  std::vector<std::pair<Holder, decltype(position_of({}))>> all;
+  for (const report::Site& site : sites) {
+    const report::Stack frames = report::telling_frames(site.stack);
+    const auto scope = site.scope ? std::optional(valid_utf8(*site.scope)) : std::nullopt;
+    all.emplace_back(Holder{place_of(frames), scope, site.bytes, site.stack}, position_of(frames));
+  }
+  std::ranges::stable_sort(all, {}, [](const auto& entry) {
+    return std::tie(entry.first.place, entry.first.scope, entry.second);
+  });
+  Holders holders;
+  holders.reserve(all.size());
+  for (auto& [holder, position] : all) holders.push_back(std::move(holder));
+  return holders;
+}
+
+report::Stack frames_of(const std::string& place) {
+  report::Stack frames;
+  if (place == kUnknownPlace) return frames;
+  for (const std::string& name : split(replaced(place, kCalledBy, "\n"), '\n')) {
+    const size_t at = name.find(" at ");
+    const size_t end = std::min(at, name.find(" in "));
+    report::Frame& frame = frames.emplace_back();
+    frame.function = name.substr(0, end);
+    if (end != std::string::npos) (end == at ? frame.file : frame.library) = name.substr(end + 4);
+  }
+  return frames;
+}
+
+std::string unversioned(const std::string& library) {
+  const size_t version = library.find(".so.");
+  return version == std::string::npos ? library : library.substr(0, version + 3);
+}
+
+}  // namespace gpumem::compare

@@ -1,0 +1,6 @@
+analyzer_sources += files(
+  'changes.cpp',
+  'diff.cpp',
+  'diff_text.cpp',
+  'holder.cpp',
+)

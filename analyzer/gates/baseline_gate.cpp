@@ -1,0 +1,187 @@
+#include "analyzer/gates/baseline_gate.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "analyzer/base/strings.h"
+
+namespace gpumem::gates {
+namespace {
+
+constexpr size_t kChangesListed = 8;
+constexpr const char* kGate = "baseline";
+constexpr const char* kRemedy = "if that is meant, run with --update-baseline";
+
+struct Match {
+  const ProcessFigures* saved;
+  const ProcessFigures* run;
+};
+
+const DeviceFigures* find_device(const ProcessFigures* process, const std::string& name) {
+  if (process == nullptr) return nullptr;
+  const auto found = std::ranges::find(process->devices, name, &DeviceFigures::device);
+  return found != process->devices.end() ? &*found : nullptr;
+}
+
+// Both are sorted, so like processes pair off from the largest down, in whatever order they ran.
+std::vector<Match> match_processes(const Baseline& saved, const Baseline& run) {
+  std::vector<Match> matches;
+  matches.reserve(saved.processes.size());
+  for (const ProcessFigures& process : saved.processes) matches.push_back({&process, nullptr});
+  std::vector<const ProcessFigures*> left;
+  left.reserve(run.processes.size());
+  for (const ProcessFigures& process : run.processes) left.push_back(&process);
+
+  const auto round = [&](auto is_same) {
+    for (Match& match : matches) {
+      const auto found = std::ranges::find_if(left, [&](const ProcessFigures* other) {
+        return match.run == nullptr && other->rank == match.saved->rank &&
+               is_same(*match.saved, *other);
+      });
+      if (found == left.end()) continue;
+      match.run = *found;
+      left.erase(found);
+    }
+  };
+  using Process = const ProcessFigures&;
+  round([](Process one, Process other) {
+    return one.program == other.program &&
+           std::ranges::equal(one.devices, other.devices, {}, &DeviceFigures::device,
+                              &DeviceFigures::device);
+  });
+  round([](Process one, Process other) { return one.program == other.program; });
+  // A program that was renamed, if it can be no other.
+  round([&](Process one, Process /*other*/) {
+    return std::ranges::count(left, one.rank, &ProcessFigures::rank) == 1 &&
+           std::ranges::count_if(matches, [&](const Match& match) {
+             return match.run == nullptr && match.saved->rank == one.rank;
+           }) == 1;
+  });
+  for (const ProcessFigures* process : left) matches.push_back({nullptr, process});
+  return matches;
+}
+
+std::vector<std::string> why_not_comparable(const Baseline& saved, const Baseline& run,
+                                            const std::vector<Match>& matches) {
+  if (saved.simulated.has_value() != run.simulated.has_value()) {
+    return {fmt::format("the baseline was {}, and this run was {}; keep a baseline for each",
+                        saved.simulated ? "simulated" : "recorded on hardware",
+                        run.simulated ? "simulated" : "on hardware")};
+  }
+  if (saved.warmup != run.warmup) {
+    return {fmt::format(
+        "the baseline was made with --warmup {0} and this check has {1}; give --warmup {0}",
+        saved.warmup, run.warmup)};
+  }
+  std::vector<std::string> reasons;
+  for (const auto& [before, now] : matches) {
+    if (before == nullptr) continue;
+    for (const DeviceFigures& device : before->devices) {
+      if (find_device(now, device.device) != nullptr) continue;
+      reasons.push_back(fmt::format(
+          "the baseline has {} on {}, and this run {}; {}", before->label(), device.device,
+          now != nullptr ? "allocated nothing there" : "has no such process", kRemedy));
+    }
+  }
+  return reasons;
+}
+
+std::string rise_text(uint64_t before, uint64_t after) {
+  return fmt::format("{} {}{}", after > before ? "rose" : "fell",
+                     human_size(std::max(before, after) - std::min(before, after)),
+                     before > 0 ? " (" + percent_change(before, after) + ")" : " from 0");
+}
+
+std::string cause_text(const Held& before, const Held& now, Result& result) {
+  const std::optional<compare::Changes> changes = compare::changes(before.holders, now.holders);
+  if (changes) result.changes = compare::largest(*changes, kChangesListed);
+  if (changes && !changes->empty() && changes->front().rise() > 0)
+    return ": " + changes->front().sentence();
+  return fmt::format(", {}{}", from_to(before.figure.high, now.figure.low),
+                     changes ? "" : "; the sites are not known for both runs");
+}
+
+Result judge(const Subject& subject, Kind kind, const Held& before, const Held& now,
+             const Tolerance& tolerance) {
+  const Figure& old = before.figure;
+  const Figure& figure = now.figure;
+  Result result{subject, kGate, figure.against(tolerance.limit_over(old.low)), "",
+                names(kind).figure};
+  if (result.outcome == Outcome::failed && figure.low <= tolerance.limit_over(old.high))
+    result.outcome = Outcome::cannot_judge;
+  if (figure.is_exact()) result.value = figure.low;
+  if (old.is_exact()) result.baseline = old.low;
+  result.limit = tolerance.limit_over(old.low);
+
+  std::string text;
+  if (result.outcome == Outcome::failed) {
+    text = rise_text(old.high, figure.low) + cause_text(before, now, result);
+  } else if (figure.is_unknown()) {
+    text = "is in the baseline, and not known for this run: " + figure.doubt;
+  } else if (!figure.is_exact() || !old.is_exact()) {
+    text = fmt::format("is {}, and the baseline's is {}: {}", figure.text(), old.text(),
+                       figure.is_exact() ? old.doubt : figure.doubt);
+  } else if (figure.low == old.low) {
+    text = fmt::format("is {}, as in the baseline", figure.text());
+  } else {
+    text = fmt::format("{}, to {}; {}", rise_text(old.low, figure.low), figure.text(),
+                       figure.low > old.low ? "that is within the tolerance"
+                                            : "--update-baseline would keep the gain");
+  }
+  result.message = fmt::format("{} {} {}", subject.text(), names(kind).words, text);
+  return result;
+}
+
+}  // namespace
+
+uint64_t Tolerance::limit_over(uint64_t baseline) const {
+  using Wide = unsigned __int128;
+  const Wide limit = Wide{baseline} + bytes + Wide{baseline} * billionths / 1'000'000'000;
+  // Below the bound of a figure that is not known.
+  return static_cast<uint64_t>(std::min<Wide>(limit, UINT64_MAX - 1));
+}
+
+void judge_baseline(const Baseline& saved, const Baseline& run, const Tolerance& tolerance,
+                    Verdict& verdict) {
+  const std::vector<Match> matches = match_processes(saved, run);
+  const std::vector<std::string> reasons = why_not_comparable(saved, run, matches);
+  for (const std::string& reason : reasons) verdict.cannot_judge(kGate, reason);
+  if (!reasons.empty()) return;
+  if (matches.empty()) {
+    return verdict.cannot_judge(kGate,
+                                "neither the baseline nor this run allocated memory on a GPU");
+  }
+
+  std::set<std::string> notes;
+  const Held nothing{{0, 0}};
+  for (const auto& [before, now] : matches) {
+    if (before == nullptr) {
+      notes.insert(fmt::format("{} is not in the baseline", now->label()));
+    } else if (before->program != now->program) {
+      notes.insert(
+          fmt::format("{} is compared with the baseline's {}", now->program, before->program));
+    }
+    for (const DeviceFigures& device : now->devices) {
+      const DeviceFigures* old = find_device(before, device.device);
+      if (old != nullptr && old->name && device.name && old->name != device.name)
+        notes.insert(fmt::format("the baseline's card is {}, and this run's is {}", *old->name,
+                                 *device.name));
+      const Subject subject{
+          device.device, {}, matches.size() > 1 ? std::optional(now->label()) : std::nullopt};
+      for (const auto& [kind, held] : device.held) {
+        const Held& was = old != nullptr ? old->held.at(kind) : nothing;
+        if (!was.figure.is_unknown() && (old != nullptr || !held.figure.is_unknown())) {
+          verdict.results.push_back(judge(subject, kind, was, held, tolerance));
+        } else if (kind == Kind::leak || !held.figure.is_unknown()) {
+          notes.insert(
+              fmt::format("the baseline does not know the {} on {}, so that is not compared",
+                          names(kind).words, device.device));
+        }
+      }
+    }
+  }
+  verdict.notes.insert(verdict.notes.end(), notes.begin(), notes.end());
+}
+
+}  // namespace gpumem::gates

@@ -1,0 +1,82 @@
+#include "analyzer/gates/budget.h"
+
+#include "analyzer/base/strings.h"
+#include "analyzer/base/typed_value.h"
+
+namespace gpumem::gates {
+namespace {
+
+using Kinds = std::vector<Kind>;
+
+std::vector<std::string> keys_of(const Kinds& kinds, const std::vector<std::string>& others) {
+  std::vector<std::string> keys;
+  for (const Kind kind : kinds) keys.emplace_back(names(kind).key);
+  keys.insert(keys.end(), others.begin(), others.end());
+  return keys;
+}
+
+Limits read_limits(const TypedValue::Fields& fields) {
+  Limits limits;
+  for (const KindNames& kind : kKinds) {
+    if (const TypedValue* size = fields.find(kind.key)) limits[kind.kind] = size->size();
+  }
+  return limits;
+}
+
+Rule read_rule(const TypedValue& value, std::string pattern, const Kinds& kinds,
+               const std::vector<std::string>& others) {
+  if (!value.is_mapping()) return {std::move(pattern), {{Kind::peak, value.size()}}};
+  const TypedValue::Fields fields = value.fields(keys_of(kinds, others));
+  Rule rule{std::move(pattern), read_limits(fields)};
+  if (rule.limits.empty())
+    throw value.error("it sets no limit; its limits are " + listed(keys_of(kinds, {})));
+  if (const TypedValue* device = fields.find("device")) rule.device = device->device();
+  if (const TypedValue* optional = fields.find("optional")) rule.optional = optional->flag();
+  return rule;
+}
+
+std::vector<Rule> read_device_rules(const TypedValue& section, const Kinds& all) {
+  std::vector<Rule> rules;
+  for (const TypedValue& value : section.members()) {
+    std::string name = lower_case(trimmed(value.key()));
+    const bool is_gpu = name != "managed" && name != "pinned";
+    if (is_gpu) name = value.device(value.key());
+    if (std::ranges::count(rules, name, &Rule::pattern) > 0)
+      throw value.error(name + " is given twice");
+    rules.push_back(read_rule(
+        value, name, is_gpu ? all : Kinds{Kind::peak, Kind::leak, Kind::growth}, {"optional"}));
+  }
+  return rules;
+}
+
+std::vector<Rule> read_rules(const TypedValue* section, const Kinds& kinds) {
+  std::vector<Rule> rules;
+  if (section == nullptr) return rules;
+  for (const TypedValue& value : section->members())
+    rules.push_back(read_rule(value, value.key(), kinds, {"device", "optional"}));
+  return rules;
+}
+
+}  // namespace
+
+Budget read_budget(const Path& path) {
+  const Document document(path);
+  if (document.json().contains("schema")) document.require("gpumem.budget/", 1);
+  const Kinds all{Kind::peak, Kind::in_use, Kind::leak, Kind::growth};
+  const TypedValue::Fields fields = TypedValue(document).fields(
+      keys_of(all, {"devices", "scopes", "libraries", "ignore_leaks", "schema"}));
+
+  Budget budget;
+  budget.limits = read_limits(fields);
+  if (const TypedValue* devices = fields.find("devices"))
+    budget.devices = read_device_rules(*devices, all);
+  budget.scopes = read_rules(fields.find("scopes"), {Kind::peak, Kind::in_use, Kind::leak});
+  budget.libraries = read_rules(fields.find("libraries"), {Kind::peak, Kind::leak});
+  if (const TypedValue* patterns = fields.find("ignore_leaks")) {
+    for (const TypedValue& pattern : patterns->items())
+      budget.ignore_leaks.emplace_back(trimmed(pattern.text()));
+  }
+  return budget;
+}
+
+}  // namespace gpumem::gates

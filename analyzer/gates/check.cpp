@@ -1,0 +1,130 @@
+// Decides whether a run can be judged at all, and puts it through each gate.
+#include <fmt/format.h>
+
+#include "analyzer/base/strings.h"
+#include "analyzer/gates/gates.h"
+#include "analyzer/gates/ignored_leaks.h"
+#include "analyzer/gates/limit_gates.h"
+#include "analyzer/report/text.h"
+#include "analyzer/report/warmup.h"
+
+namespace gpumem::gates {
+namespace {
+
+using report::Report;
+
+// Why no figure of it can be trusted, high or low.
+std::vector<std::string> distrust(const Report& report) {
+  if (!report.reasons.empty()) return report.reasons;
+  if (report.unreliable) return {"its data is unreliable"};
+  if (report.devices.empty() && other_memory(report).empty()) return {"no CUDA use was seen"};
+  return {};
+}
+
+void remove_ignored(const IgnoredLeaks& ignored, Baseline& baseline) {
+  for (ProcessFigures& process : baseline.processes) {
+    for (DeviceFigures& device : process.devices) {
+      Held& leaks = device.held[Kind::leak];
+      std::erase_if(leaks.holders, [&](const compare::Holder& leak) {
+        if (!ignored.covers(leak)) return false;
+        leaks.figure.high = leaks.figure.low -= std::min(leak.bytes, leaks.figure.low);
+        return true;
+      });
+    }
+  }
+  sort_processes(baseline);
+}
+
+std::optional<Baseline> saved_baseline(const Gates& gates, Verdict& verdict) {
+  if (const auto* baseline = std::get_if<Baseline>(&gates.baseline)) return *baseline;
+  const auto* given = std::get_if<Report>(&gates.baseline);
+  if (given == nullptr) return std::nullopt;
+  Report report = *given;
+  std::vector<std::string> reasons = distrust(report);
+  if (auto why = why_incomplete(report)) reasons.push_back(std::move(*why));
+  if (auto why = skip_warmup(report, gates.warmup)) reasons.push_back(std::move(*why));
+  if (reasons.empty()) return baseline_of(report, gates.warmup);
+  verdict.cannot_judge("baseline", "the baseline's run cannot serve as one: " + reasons[0]);
+  return std::nullopt;
+}
+
+void update_baseline(const Path& path, const Baseline& baseline, Verdict& verdict) {
+  if (baseline.processes.empty())
+    verdict.cannot_judge("baseline", "the run allocated no memory on a GPU");
+  for (const ProcessFigures& process : baseline.processes) {
+    for (const DeviceFigures& device : process.devices) {
+      for (const auto& [kind, held] : device.held) {
+        if (held.figure.is_exact() || held.figure.is_unknown()) continue;
+        verdict.cannot_judge("baseline", fmt::format("{} {} is not exact: {}", device.device,
+                                                     names(kind).words, held.figure.doubt));
+      }
+    }
+  }
+  if (verdict.count(Outcome::passed) < verdict.results.size()) return;
+  write_baseline(path, baseline);
+  verdict.results.push_back(
+      {{}, "baseline", Outcome::passed, "wrote the baseline " + path.string()});
+}
+
+// What would let a regression through, though no figure is wrong.
+void add_blind_spots(const Report& report, Verdict& verdict) {
+  for (const report::Finding& finding : report.findings) {
+    if (finding.kind == "preallocated" || finding.kind == "growth_outside_pool")
+      verdict.notes.push_back(finding.message);
+  }
+  const bool judged = std::ranges::any_of(verdict.results, [](const Result& result) {
+    return result.device == "managed" && result.figure == "peak";
+  });
+  if (report.managed.peak > 0 && !judged) {
+    verdict.notes.push_back(fmt::format(
+        "managed memory, with a peak of {}, is in no device's peak; a budget can limit it",
+        human_size(report.managed.peak)));
+  }
+}
+
+void judge(Report& report, const Gates& gates, Verdict& verdict) {
+  for (const std::string& reason : distrust(report))
+    verdict.cannot_judge("run", "the run is unreliable: " + reason);
+  if (!verdict.results.empty()) return;
+  // What it did take may be too much already, but what it would have taken is not known.
+  if (const auto why = why_incomplete(report))
+    verdict.cannot_judge("run", "the run may be incomplete: " + *why);
+  if (const auto why = skip_warmup(report, gates.warmup))
+    return verdict.cannot_judge("warmup", *why);
+  if (gates.warmup > 0)
+    verdict.notes.push_back(
+        fmt::format("devices' peaks are those after {}", counted(gates.warmup, "step", "steps")));
+  if (gates.strict && report.simulated && !report.simulated->caveats.empty()) {
+    return verdict.cannot_judge("strict",
+                                "the run was simulated, and under --strict a caveat that may "
+                                "change its memory is too much: " +
+                                    report.simulated->caveats[0]);
+  }
+
+  IgnoredLeaks ignored(gates.budget ? gates.budget->ignore_leaks : std::vector<std::string>());
+  std::ranges::move(ignored.remove_from(report), std::back_inserter(verdict.notes));
+  judge_limits(report, gates.limits, verdict);
+  if (gates.budget) judge_budget(report, *gates.budget, verdict);
+  if (std::optional<Baseline> saved = saved_baseline(gates, verdict)) {
+    remove_ignored(ignored, *saved);
+    judge_baseline(*saved, baseline_of(report, gates.warmup), gates.tolerance, verdict);
+  }
+  if (gates.baseline_to_write)
+    update_baseline(*gates.baseline_to_write, baseline_of(report, gates.warmup), verdict);
+  if (verdict.results.empty())
+    verdict.cannot_judge("budget", "no rule of the budget matches anything");
+  add_blind_spots(report, verdict);
+}
+
+}  // namespace
+
+Verdict check(Report report, const Gates& gates) {
+  Verdict verdict{report.command, report.simulated, {}, {}};
+  judge(report, gates, verdict);
+  if (gates.baseline_to_write && verdict.outcome() != Outcome::passed)
+    verdict.notes.push_back(
+        fmt::format("the baseline {} was not written", gates.baseline_to_write->string()));
+  return verdict;
+}
+
+}  // namespace gpumem::gates

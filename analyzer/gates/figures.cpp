@@ -1,0 +1,149 @@
+#include "analyzer/gates/figures.h"
+
+#include <fmt/format.h>
+
+#include "analyzer/base/strings.h"
+#include "analyzer/report/text.h"
+
+namespace gpumem::gates {
+namespace {
+
+using report::Device;
+using report::Report;
+using report::Site;
+using report::Sites;
+
+constexpr const char* kDropped = "early events were dropped; raise --max-capture";
+
+Figure exactly(uint64_t bytes, Sites sites = {}) { return {bytes, bytes, "", std::move(sites)}; }
+Figure unknown(std::string why) { return {0, UINT64_MAX, std::move(why)}; }
+
+Figure peak_of(const report::Level& level, const Sites& sites) {
+  if (!level.peak_bounds || level.peak_bounds->empty()) return exactly(level.peak, sites);
+  return {std::min(level.peak_bounds->front(), level.peak), level.peak, kDropped, sites};
+}
+
+// A killed process counts until its last record, though it may have lived on beside the others.
+void allow_for_killed(const Report& report, const Device& device, Figure& peak) {
+  const bool is_whole =
+      std::ranges::any_of(report.devices, [&](const Device& one) { return &one == &device; });
+  const bool doubted = std::ranges::any_of(report.findings, [&](const report::Finding& finding) {
+    return finding.kind == "peak_may_be_higher" &&
+           finding.message.find(device.device + "'s") != std::string::npos;
+  });
+  if (!is_whole || !doubted) return;
+  uint64_t together = 0;
+  for (const report::Process& process : report.processes) {
+    for (const Device& own : process.devices)
+      together += own.device == device.device && own.host == device.host ? own.peak : 0;
+  }
+  peak.high = std::max(peak.high, together);
+  peak.doubt = "a process was killed, and may have held its bytes longer than it is known to";
+}
+
+Figure leak_of(const Report& report, const Device& device) {
+  if (device.detail && device.detail->leaks)
+    return exactly(bytes_of(*device.detail->leaks), *device.detail->leaks);
+  if (report.detail && report.detail->stopped) return unknown("the program " + outcome(report));
+  return unknown("a process was killed, or is still running");
+}
+
+std::optional<Figure> why_no_pool(const Report& report, bool has_pool) {
+  if (!has_pool) return unknown("no pool reported what it hands out");
+  if (report.has_finding("pool_report_ignored"))
+    return unknown("a pool reported blocks that made no sense");
+  return std::nullopt;
+}
+
+// Of the sites that `is_ours` takes. Those that cannot be told may be ours too.
+template <class IsOurs, class CannotTell>
+Figure share_of(Figure whole, IsOurs is_ours, CannotTell cannot_tell) {
+  if (!whole.is_exact()) return whole;
+  Figure share = exactly(0);
+  for (Site& site : whole.sites) {
+    if (cannot_tell(site)) {
+      share.high += site.bytes;
+      share.doubt = "some bytes have no known site";
+    } else if (is_ours(site)) {
+      share.low += site.bytes;
+      share.high += site.bytes;
+      share.sites.push_back(std::move(site));
+    }
+  }
+  return share;
+}
+
+}  // namespace
+
+std::string Figure::text() const {
+  if (is_exact()) return human_size(low);
+  const auto [least, most] = both_sizes(low, high);
+  return fmt::format("between {} and {}", least, most);
+}
+
+Figure figure_of(const Report& report, const Device& device, Kind kind) {
+  if (kind == Kind::peak) {
+    const Sites unattributed{{device.peak, {}, {}, {}, {}}};
+    Figure peak = peak_of(device, device.detail ? device.detail->at_peak : unattributed);
+    allow_for_killed(report, device, peak);
+    return peak;
+  }
+  if (!device.detail) return unknown("the run was recorded by a gpumem that did not know it");
+  const report::DeviceDetail& detail = *device.detail;
+  if (kind == Kind::leak) return leak_of(report, device);
+  if (kind == Kind::in_use) {
+    const report::InUse pool = detail.in_use.value_or(report::InUse());
+    return why_no_pool(report, detail.in_use.has_value()).value_or(peak_of(pool, pool.at_peak));
+  }
+  if (!detail.growth_per_step)
+    return unknown("that takes six steps or more, each within an NVTX range or a gpumem scope");
+  return exactly(std::max<int64_t>(*detail.growth_per_step, 0), detail.growing.value_or(Sites()));
+}
+
+Figure figure_of(const Report& report, const Device& device, const report::Scope& scope,
+                 Kind kind) {
+  if (kind == Kind::peak) return exactly(scope.peak);
+  if (kind == Kind::in_use) {
+    return why_no_pool(report, scope.in_use.has_value())
+        .value_or(exactly(scope.in_use.value_or(report::ScopeLevel()).peak));
+  }
+  const auto is_within = [&](const Site& site) {
+    return site.scope && (*site.scope + "/").starts_with(scope.name + "/");
+  };
+  return share_of(leak_of(report, device), is_within, [](const Site& site) { return !site.count; });
+}
+
+Figure figure_of(const Report& report, const Device& device, const report::Library& library,
+                 Kind kind) {
+  if (kind == Kind::leak) {
+    return share_of(
+        leak_of(report, device), [&](const Site& site) { return site.library == library.library; },
+        [](const Site& site) { return !site.library; });
+  }
+  const Sites largest = library.largest ? Sites{*library.largest} : Sites();
+  if (!library.peak) return {library.at_peak, UINT64_MAX, kDropped, largest};
+  Figure peak = exactly(*library.peak, largest);
+  if (!device.detail || !device.detail->libraries) return peak;
+  for (const report::Library& other : *device.detail->libraries) {
+    if (other.library) continue;
+    peak.high += other.peak.value_or(other.at_peak);
+    peak.doubt = "some bytes have no known site";
+  }
+  return peak;
+}
+
+std::vector<Device> other_devices(const Report& report) {
+  std::vector<Device> all;
+  for (const auto& [name, level] : other_memory(report)) {
+    Device& device = all.emplace_back();
+    static_cast<report::Level&>(device) = *level;
+    device.device = name;
+    if (!report.detail) continue;
+    for (const report::OtherMemory& other : report.detail->other_memory) {
+      if (other.memory == name) static_cast<report::Holders&>(device.detail.emplace()) = other;
+    }
+  }
+  return all;
+}
+
+}  // namespace gpumem::gates

@@ -1,0 +1,22 @@
+// The gates' options, as they were typed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace gpumem::gates {
+
+struct Options {
+  std::optional<std::string> max_peak;
+  std::optional<std::string> max_in_use;
+  std::optional<std::string> max_leak;
+  std::optional<std::string> max_growth;
+  std::optional<std::string> baseline;
+  std::optional<std::string> tolerance;
+  bool update_baseline = false;
+  std::optional<std::string> budget;
+  std::optional<std::string> warmup;
+  bool strict = false;
+};
+
+}  // namespace gpumem::gates
