@@ -64,6 +64,23 @@ struct JsonEvents {
   }
 };
 
+bool looks_like_json(std::string_view text) { return trimmed(text).find_first_of("{[/") == 0; }
+
+// Text that is pasted from a page has spaces that do not break, where YAML needs real ones.
+std::string with_real_spaces(const std::string& text) {
+  constexpr std::string_view kNoBreak = "\u00a0";
+  std::string out;
+  bool indenting = true;
+  for (size_t index = 0; index < text.size(); ++index) {
+    const bool mend =
+        text.compare(index, kNoBreak.size(), kNoBreak) == 0 && (indenting || out.back() == ':');
+    out += mend ? ' ' : text[index];
+    if (mend) index += kNoBreak.size() - 1;
+    indenting = out.back() == '\n' || (indenting && (out.back() == ' ' || out.back() == '-'));
+  }
+  return out;
+}
+
 }  // namespace
 
 bool has_yaml_name(const Path& path) {
@@ -77,7 +94,7 @@ Document::Document(Path path) : path_(std::move(path)) {
     throw Error("{} is not valid JSON or YAML: it is {}", path_.string(),
                 text ? "empty" : "not text in UTF-8 or UTF-16");
   }
-  text_ = std::move(*text);
+  text_ = looks_like_json(*text) ? std::move(*text) : with_real_spaces(*text);
   try {
     json_ = std::move(parse({}).root());
   } catch (const BadText& bad) {
@@ -86,7 +103,7 @@ Document::Document(Path path) : path_(std::move(path)) {
 }
 
 TreeBuilder Document::parse(const Route& sought) const {
-  if (std::string_view("{[/").find(trimmed(text_).front()) != std::string_view::npos) {
+  if (looks_like_json(text_)) {
     try {
       TreeBuilder tree(sought);
       JsonEvents events{tree};

@@ -15,7 +15,8 @@ class Error : public std::runtime_error {
  public:
   template <class... Arguments>
   explicit Error(fmt::format_string<Arguments...> pattern, Arguments&&... arguments)
-      : std::runtime_error(fmt::format(pattern, std::forward<Arguments>(arguments)...)) {}
+      : std::runtime_error(
+            without_nul(fmt::format(pattern, std::forward<Arguments>(arguments)...))) {}
 
   // For an exit status other than the command's usual one for failure.
   Error with_status(int status) && {
@@ -25,6 +26,13 @@ class Error : public std::runtime_error {
   std::optional<int> status() const { return status_; }
 
  private:
+  // what() would end there.
+  static std::string without_nul(std::string text) {
+    for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
+      text.replace(at, 1, "\\x00");
+    return text;
+  }
+
   std::optional<int> status_;
 };
 

@@ -152,9 +152,13 @@ void parse_yaml(const std::string& text, TreeBuilder& tree) {
   } catch (const YAML::Exception& error) {
     const bool star = error.msg.find("anchor") != std::string::npos ||
                       error.msg.find("alias") != std::string::npos;
+    const size_t offset = std::min<size_t>(std::max(error.mark.pos, 0), text.size());
+    const std::string rest =
+        text.substr(offset, std::min<size_t>(text.find('\n', offset) - offset, 30));
     throw BadText{"it is not valid YAML: " + error.msg +
+                      (rest.empty() ? "" : ", at '" + rest + "'") +
                       (star ? "; put quotes around a pattern that begins with *" : ""),
-                  static_cast<size_t>(std::max(error.mark.pos, 0))};
+                  offset};
   }
 }
 

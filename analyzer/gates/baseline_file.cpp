@@ -97,6 +97,7 @@ Baseline read_baseline(const Document& document) {
       TypedValue(document).fields({"schema", "simulated", "warmup", "processes"});
   Baseline baseline{
       text_or_null(&fields.required("simulated")), fields.required("warmup").number(), {}};
+  if (baseline.simulated == "false") baseline.simulated.reset();
   for (const TypedValue& item : fields.required("processes").items())
     baseline.processes.push_back(read_process(item));
   sort_processes(baseline);

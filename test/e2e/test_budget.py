@@ -169,6 +169,8 @@ SPELLINGS = {
     .replace("max_", "Max-")
     .encode(),
     "spacing": PLAIN.replace("GPU:1", '" /device:GPU : 1 "').replace("KiB", "\u00a0KiB  ").encode(),
+    "pasted from a page": PLAIN.replace(" ", "\u00a0").encode(),
+    "Latin-1": PLAIN.encode("latin-1"),
     "no colon": PLAIN.replace("GPU:1", "GPU 1").encode(),
     "comments": f"# ours\n---\nschema: gpumem.budget/1  # a\n{PLAIN}libraries:\n...\n".encode(),
     "anchors": (
@@ -207,6 +209,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("devices:\n  0:\n    max_peak: 1,5 GiB", ["line 3: devices.0.max_peak", "ambiguous"]),
         ("devices:\n  0: {max_peak: 1,5 GiB}", ["line 2", "ambiguous"]),
         ('{\n"max_leak": 0,\n"max_peak": "1,5 GiB"\n}', ["line 3: max_peak", "ambiguous"]),
+        ('{"max_peak": "1\\u0000"}', ["'1\\x00' is not a size"]),
+        ("```yaml\nmax_peak: 1\n```", ["line 1", "at '```yaml'"]),
         ("max_peak: 1.5", ["line 1: max_peak", "'1.5' is not a size"]),
         ("max_peak: 99999999999999999999", ["not a size"]),
         ("max_peak:", ["max_peak: it has no value"]),

@@ -99,6 +99,8 @@ class Baseline:
             raise ValueError(f"it is larger than {human_size(_LARGEST_FILE)}")
         try:
             document = json.loads(data, object_pairs_hook=_without_repeats)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise ValueError(f"it is not valid JSON: {error}") from None
         except RecursionError:
             raise ValueError("it nests too deeply") from None
         schema = document.get("schema") if isinstance(document, dict) else None
