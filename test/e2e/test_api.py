@@ -152,3 +152,8 @@ def test_a_strict_build_with_pkg_config(tmp_path, capture, compiler):
     )
     assert "`gpumem run`" in output_of(tmp_path / "main")
     assert output_of(tmp_path / "main", env=bare_preload(capture)) == "success\n"
+
+
+def test_a_tidy_scopes_usage_begins_with_it_and_outlasts_a_reset(gpu):
+    statuses, usage = numbers(gpu.profile(USER, "usage").stdout)
+    assert (statuses, usage) == ([UNBALANCED, INVALID, 0, 1], [4, 600, -1, 20])

@@ -158,7 +158,8 @@ def test_tidy_and_keep(profiled):
             assert gpumem.keep(address) == address
             gpumem.keep(ctypes.c_void_p(allocate(100)))
             gpumem.keep(types.SimpleNamespace(data_ptr=lambda a=allocate(100): a + 8))
-            gpumem.keep(types.SimpleNamespace(__cuda_array_interface__={"data": (allocate(100), False)}))
+            interface = {"data": (allocate(100), False)}
+            gpumem.keep(types.SimpleNamespace(__cuda_array_interface__=interface))
             assert left.bytes is None
         assert (left.bytes, left.count) == (7, 1)
         for mistake in ("text", 1.5, None):
@@ -202,7 +203,8 @@ def test_load_report_reads_any_run(record, tmp_path):
             gpumem.load_report("none")
         with pytest.raises(ValueError, match="other.json is not a gpumem.report/1"):
             gpumem.load_report("other.json")
-        print(json.dumps([gpumem.load_report(pathlib.Path("{capture}")), gpumem.load_report("-saved.yaml")]))
+        runs = [pathlib.Path("{capture}"), "-saved.yaml"]
+        print(json.dumps([gpumem.load_report(run) for run in runs]))
     """
     loaded = json.loads(output_of(*python(code), env=PYTHON_PATH, cwd=tmp_path))
     assert loaded == [json.loads((capture / "report.json").read_text())] * 2

@@ -152,6 +152,24 @@ void missed() {
   show_memory();
 }
 
+void usage() {
+  gpumem_usage devices[1] = {};
+  size_t count = 1;
+  const int outside = gpumem_tidy_usage(devices, &count);
+  use_device(0);
+  OK(cuMemFree_v2(allocate(9000)));
+  gpumem::keep(pointer(allocate(100)));
+  const gpumem::Tidy tidy("work");
+  OK(cuMemFree_v2(allocate(500)));
+  gpumem_reset_memory_stats(nullptr);
+  const gpumem::Scope inner("inner");
+  allocate(20);
+  show(
+      {outside, gpumem_tidy_usage(nullptr, &count), gpumem_tidy_usage(devices, &count), count > 0});
+  std::printf("%" PRIu64 " %" PRIu64 " %" PRId64 " %" PRIu64 "\n", devices[0].allocations,
+              devices[0].peak, static_cast<int64_t>(devices[0].in_use_peak), devices[0].unkept);
+}
+
 void no_cuda() {
   gpumem::Tidy scope("idle");
   show_memory();
@@ -163,5 +181,5 @@ int main(int count, char** arguments) {
   return run_scenario(count, arguments,
                       {SCENARIO(counters), SCENARIO(mistakes), SCENARIO(tidy), SCENARIO(pool),
                        SCENARIO(waiting_pool), SCENARIO(growth), SCENARIO(placement),
-                       SCENARIO(missed), SCENARIO(no_cuda)});
+                       SCENARIO(missed), SCENARIO(usage), SCENARIO(no_cuda)});
 }
