@@ -76,7 +76,7 @@ typedef struct gpumem_functions {
   gpumem_status (*keep)(const void*);
   gpumem_status (*pool_allocate)(const void*, size_t);
   gpumem_status (*pool_free)(const void*);
-  gpumem_status (*tidy_usage)(gpumem_usage*, size_t*);
+  gpumem_status (*tidy_usage)(gpumem_usage*, size_t*, uint64_t*);
 } gpumem_functions;
 
 /* Null without gpumem. */
@@ -138,12 +138,14 @@ static inline gpumem_status gpumem_tidy_end(gpumem_leftovers* leftovers) {
 }
 
 /* For this thread's innermost tidy scope, by ordinal. `count` is the room in `devices`, and becomes
- * the number of devices, which may be more; that is 0 until the program starts the driver. */
-static inline gpumem_status gpumem_tidy_usage(gpumem_usage* devices, size_t* count) {
+ * the number of devices, which may be more; that is 0 until the program starts the driver.
+ * `other_unkept`, which may be NULL, gets the same as `unkept` for managed and pinned memory. */
+static inline gpumem_status gpumem_tidy_usage(gpumem_usage* devices, size_t* count,
+                                              uint64_t* other_unkept) {
   if (gpumem_is_profiled() &&
       gpumem_find_functions()->size <= offsetof(gpumem_functions, tidy_usage))
     return GPUMEM_UNAVAILABLE;
-  return GPUMEM_CALL(tidy_usage(devices, count));
+  return GPUMEM_CALL(tidy_usage(devices, count, other_unkept));
 }
 
 /* This allocation is meant to live on: it is no leak, and no tidy scope's leftover. `pointer` is

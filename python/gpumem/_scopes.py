@@ -29,10 +29,14 @@ class _OpenCalls(threading.local):
     """One object may be entered again, and from several threads."""
 
     def __init__(self) -> None:
-        self.stack: list[Any] = []
+        self.stack: list[Leftovers] = []
 
 
 _open = _OpenCalls()
+
+
+def innermost_tidy() -> Leftovers | None:
+    return _open.stack[-1] if _open.stack else None
 
 
 class _Labelled(abc.ABC, Generic[T]):

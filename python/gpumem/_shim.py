@@ -66,7 +66,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "keep": [c_void_p],
     "pool_allocate": [c_void_p, c_size_t],
     "pool_free": [c_void_p],
-    "tidy_usage": [POINTER(Usage), POINTER(c_size_t)],
+    "tidy_usage": [POINTER(Usage), POINTER(c_size_t), POINTER(c_uint64)],
 }
 
 

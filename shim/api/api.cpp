@@ -114,7 +114,8 @@ gpumem_status tidy_end(gpumem_leftovers* leftovers) {
 }
 
 // False if that call of a scope was not recorded.
-bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage> devices) {
+bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage> devices,
+                uint64_t& other_unkept) {
   const format::Totals& totals = recorder.totals();
   if (!totals.scopes().peak_so_far(call, 0)) return false;
   for (Account device = 0; device < devices.size(); ++device) {
@@ -128,14 +129,15 @@ bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage>
   for (uint32_t index = 0; index < totals.sites().size(); ++index) {
     const format::SiteTotals& site = totals.sites()[index];
     const Account device = format::device_of(site.account);
-    if (device < devices.size() &&
-        recorder.site(format::SiteId{index + 1}).role == format::Role::plain)
-      devices[device].unkept += site.held.now().bytes;
+    if (recorder.site(format::SiteId{index + 1}).role != format::Role::plain) continue;
+    if (device < devices.size()) devices[device].unkept += site.held.now().bytes;
+    if (device == format::kManaged || device == format::kPinned)
+      other_unkept += site.held.now().bytes;
   }
   return true;
 }
 
-gpumem_status tidy_usage(gpumem_usage* devices, size_t* count) {
+gpumem_status tidy_usage(gpumem_usage* devices, size_t* count, uint64_t* other_unkept) {
   if (count == nullptr || (devices == nullptr && *count > 0)) return GPUMEM_INVALID_ARGUMENT;
   const ThreadState* thread = holding_lock ? nullptr : quiet_thread();
   if (thread == nullptr) return GPUMEM_UNAVAILABLE;
@@ -147,9 +149,11 @@ gpumem_status tidy_usage(gpumem_usage* devices, size_t* count) {
     if (thread->scopes.too_deep > 0) return GPUMEM_UNAVAILABLE;
     if (tidy == nullptr) return GPUMEM_UNBALANCED;
     const size_t room = std::exchange(*count, process.recorder.live().device_count);
-    return read_usage(process.recorder, tidy->opened_at, {devices, std::min(room, *count)})
-               ? GPUMEM_OK
-               : GPUMEM_UNAVAILABLE;
+    uint64_t other = 0;
+    if (!read_usage(process.recorder, tidy->opened_at, {devices, std::min(room, *count)}, other))
+      return GPUMEM_UNAVAILABLE;
+    if (other_unkept != nullptr) *other_unkept = other;
+    return GPUMEM_OK;
   });
 }
 

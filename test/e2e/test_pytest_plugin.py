@@ -99,8 +99,9 @@ LIMITS = """
         allocate(7)
 
     @mark.gpumem_max_leak(6)
-    def test_over_with_another_threads_leak():
-        thread = threading.Thread(target=allocate, args=[7])
+    @mark.parametrize("leak", [allocate, allocate_managed])
+    def test_over_with_another_threads_leak(leak):
+        thread = threading.Thread(target=leak, args=[7])
         thread.start()
         thread.join()
 
@@ -142,6 +143,23 @@ LIMITS = """
 
         def test_ok_with_no_gpu_use(self):
             pass
+
+    @mark.gpumem_max_peak("1g", device=0)
+    class TestDevice:
+        @mark.gpumem_max_peak(1)
+        def test_over_its_own_though_the_class_names_the_device(self):
+            spike(2)
+
+    @mark.gpumem_max_peak("1g", device=7)
+    class TestTypo:
+        def test_unknown_device(self):
+            spike(2)
+
+    @mark.gpumem_max_peak(1)
+    def test_unknown_with_a_tidy_scope_left_open():
+        spike(2)
+        gpumem.tidy().__enter__()
+        spike(1)
 """
 
 
@@ -149,7 +167,7 @@ LIMITS = """
 def test_markers_and_the_summary(suite, workers):
     suite.write(LIMITS)
     outcomes = suite.run(*SIMULATE, "-n", workers, "--gpumem-top", 3, status=1)
-    assert (len(outcomes), outcomes) == (14, as_named(outcomes))
+    assert (len(outcomes), outcomes) == (18, as_named(outcomes))
     for said in [
         "GPU:0 peak was 3,145,729 bytes, which is 1 B over its limit of 3,145,728 bytes",
         "the test leaked 7 B",
@@ -266,9 +284,11 @@ def test_a_signal_ends_the_whole_session(suite, number):
     assert outer.returncode == {signal.SIGINT: 2, signal.SIGTERM: 143}.get(number, -9)
 
 
-def test_a_session_that_saw_no_gpu_does_not_pass(suite):
-    suite.write("pytestmark = mark.gpumem_max_peak(1)\ndef test_ok():\n    pass")
-    suite.run(*SIMULATE, status=1)
+@pytest.mark.parametrize("body", ["pass", "pytest.skip('no GPU')"])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_session_that_saw_no_gpu_does_not_pass(suite, body, workers):
+    suite.write(f"pytestmark = mark.gpumem_max_peak(1)\ndef test_ok():\n    {body}")
+    suite.run(*SIMULATE, "-n", workers, status=1)
     assert "cannot judge: no test allocated" in suite.output
 
 
@@ -284,6 +304,8 @@ SIZED = """
 
     def test_on_the_cpu():
         assert "BROKEN" not in os.environ
+        if "MOVED" in os.environ:
+            spike(1)
 
     @mark.gpumem_no_baseline
     def test_varies():
@@ -303,11 +325,13 @@ def test_a_baseline_for_each_test(suite):
     assert text == (ROOT / "test/data/gates-1/test-baseline.json").read_text()
     assert json.loads(text)["tests"] == {
         "test_it.py::test_leak": {"GPU:0 peak": 900, "leaked": 5},
+        "test_it.py::test_on_the_cpu": {},
         "test_it.py::test_spike": {"GPU:0 peak": 1000, "leaked": 0},
     }
     suite.run(*SIMULATE, *BASELINE, status=0)
     assert failed(suite.run(*SIMULATE, *BASELINE, "-n", 2, EXTRA=1, status=1)) == ["leak", "spike"]
     assert "GPU:0 peak rose 1 B, from 1,000 bytes to 1,001 bytes" in suite.output
+    assert failed(suite.run(*SIMULATE, *BASELINE, MOVED=1, status=1)) == ["on_the_cpu"]
     tolerant = [*SIMULATE, *BASELINE, "--gpumem-tolerance", "2%"]
     assert failed(suite.run(*tolerant, EXTRA=20, status=1)) == ["leak"]
 
@@ -315,6 +339,16 @@ def test_a_baseline_for_each_test(suite):
     assert file.read_text() == text
     suite.run(*SIMULATE, *UPDATE, "-k", "spike", EXTRA=1, status=0)
     assert file.read_text() == text.replace("1000", "1001")
+
+
+def test_a_baseline_outside_the_project_names_the_same_tests(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "pytest.ini").touch()
+    suite, outside = Suite(project), ["--gpumem-baseline", "../memory.json"]
+    suite.write(SIZED)
+    suite.run(*SIMULATE, *outside, "--gpumem-update-baseline", status=0)
+    assert failed(suite.run(*SIMULATE, *outside, EXTRA=1, status=1)) == ["leak", "spike"]
+    suite.run(*SIMULATE, *outside, "--rootdir=..", status=4)
 
 
 def test_tests_that_the_baseline_lacks_or_that_lack_its_device(suite):

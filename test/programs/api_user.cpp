@@ -155,7 +155,7 @@ void missed() {
 void usage() {
   gpumem_usage devices[1] = {};
   size_t count = 1;
-  const int outside = gpumem_tidy_usage(devices, &count);
+  const int outside = gpumem_tidy_usage(devices, &count, nullptr);
   use_device(0);
   OK(cuMemFree_v2(allocate(9000)));
   gpumem::keep(pointer(allocate(100)));
@@ -164,10 +164,25 @@ void usage() {
   gpumem_reset_memory_stats(nullptr);
   const gpumem::Scope inner("inner");
   allocate(20);
-  show(
-      {outside, gpumem_tidy_usage(nullptr, &count), gpumem_tidy_usage(devices, &count), count > 0});
+  show({outside, gpumem_tidy_usage(nullptr, &count, nullptr),
+        gpumem_tidy_usage(devices, &count, nullptr), count > 0});
   std::printf("%" PRIu64 " %" PRIu64 " %" PRId64 " %" PRIu64 "\n", devices[0].allocations,
               devices[0].peak, static_cast<int64_t>(devices[0].in_use_peak), devices[0].unkept);
+}
+
+void mapped_pool() {
+  use_device(0);
+  CUdeviceptr start = 0;
+  OK(cuMemAddressReserve(&start, 6 * MiB, 0, 0, 0));
+  const CUmemAllocationProp properties = device_memory(0);
+  for (size_t offset = 0; offset < 6 * MiB; offset += 2 * MiB) {
+    CUmemGenericAllocationHandle handle = 0;
+    OK(cuMemCreate(&handle, 2 * MiB, &properties, 0));
+    OK(cuMemMap(start + offset, 2 * MiB, 0, handle, 0));
+  }
+  gpumem_pool_allocate(pointer(start), 100);
+  gpumem_pool_allocate(pointer(start + 2 * MiB - 500), 1000);
+  gpumem_pool_allocate(pointer(start + 6 * MiB - 100), 100);
 }
 
 void no_cuda() {
@@ -178,8 +193,9 @@ void no_cuda() {
 }  // namespace
 
 int main(int count, char** arguments) {
-  return run_scenario(count, arguments,
-                      {SCENARIO(counters), SCENARIO(mistakes), SCENARIO(tidy), SCENARIO(pool),
-                       SCENARIO(waiting_pool), SCENARIO(growth), SCENARIO(placement),
-                       SCENARIO(missed), SCENARIO(usage), SCENARIO(no_cuda)});
+  return run_scenario(
+      count, arguments,
+      {SCENARIO(counters), SCENARIO(mistakes), SCENARIO(tidy), SCENARIO(pool),
+       SCENARIO(waiting_pool), SCENARIO(growth), SCENARIO(placement), SCENARIO(missed),
+       SCENARIO(usage), SCENARIO(mapped_pool), SCENARIO(no_cuda)});
 }

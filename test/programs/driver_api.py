@@ -41,3 +41,10 @@ def hand_out(address, size):
 
 def take_back(address):
     _pool_call(12, address)
+
+
+def allocate_managed(size):
+    spike(1)
+    assert (
+        driver().cuMemAllocManaged(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(size), 1) == 0
+    )

@@ -1,4 +1,4 @@
-"""The per-test baseline: a JSON file with one line for each test that used a GPU."""
+"""The per-test baseline: a JSON file with one line for each test."""
 
 from __future__ import annotations
 

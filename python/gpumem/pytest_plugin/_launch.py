@@ -33,6 +33,17 @@ def is_command(config: pytest.Config) -> bool:
     return name in ("pytest", "py.test") and list(config.invocation_params.args) == sys.argv[1:]
 
 
+def _with_paths_joined(arguments: list[str]) -> list[str]:
+    """pytest chooses its rootdir before it knows our options, and would take these for tests."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and joined[-1] in ("--gpumem-baseline", "--gpumem-output"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
 def _pytest_again(config: pytest.Config) -> list[str]:
     if is_command(config):
         # With the interpreter's own options, and whatever wraps pytest, such as coverage.
@@ -102,8 +113,8 @@ def profile(config: pytest.Config, options: argparse.Namespace) -> int | None:
     if gpu is not None:
         command += ["--simulate", gpu]
     with tempfile.TemporaryDirectory(prefix="gpumem-pytest-") as temporary:
-        capture = options.gpumem_output or temporary
-        status = _run([*command, "-o", capture, "--", *_pytest_again(config)])
+        capture = (not options.collectonly and options.gpumem_output) or temporary
+        status = _run([*command, "-o", capture, "--", *_with_paths_joined(_pytest_again(config))])
     if is_command(config):
         # Or this process's exit handlers would write over the session's results, as coverage's do.
         os._exit(status)

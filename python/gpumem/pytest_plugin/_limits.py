@@ -38,6 +38,7 @@ class Limit:
 def limits_of(item: pytest.Item) -> list[Limit]:
     """The closest marker of each kind and device. Raises ValueError for a bad one."""
     limits: dict[tuple[str, str | None], Limit] = {}
+    general: dict[str, object] = {}
     for node, marker in item.iter_markers_with_node():
         if marker.name not in _MARKERS:
             continue
@@ -47,6 +48,10 @@ def limits_of(item: pytest.Item) -> list[Limit]:
             size, device = parse(*marker.args, **marker.kwargs)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{marker.name}: {error}") from None
+        if general.get(figure, node) is not node:
+            continue
+        if device is None:
+            general[figure] = node
         limits.setdefault((figure, device), Limit(figure, size, device, node is not item))
     return list(limits.values())
 
@@ -73,6 +78,12 @@ def judge(limits: list[Limit], figures: Figures) -> list[str]:
     """What is wrong; nothing if the test passes."""
     problems: list[str] = []
     for limit in limits:
+        count = figures["device_count"]
+        if count and limit.device not in [None, *(f"GPU:{n}" for n in range(count))]:
+            problems.append(
+                f"cannot judge: there is no {limit.device}; the last is GPU:{count - 1}"
+            )
+            continue
         if _is_vacuous(limit, figures):
             problems.append(
                 f"cannot judge: the test allocated nothing on {limit.device or 'a GPU'} "

@@ -49,7 +49,7 @@ class Session:
         self._meter = Meter()
         self._latest: Figures | None = None
         self._results: dict[str, Figures] = {}
-        self._for_baseline: dict[str, _baseline.Entry] = {}
+        self._for_baseline: dict[str, _baseline.Entry | None] = {}
         self._gated = False
         self._remarks: list[str] = []
 
@@ -72,7 +72,15 @@ class Session:
                     f"{path} was recorded on {kinds[saved.simulated]}, and this session runs on "
                     f"{kinds[not saved.simulated]}; keep a baseline for each"
                 )
+            if saved.tests and not any(map(self._has_file, saved.tests)):
+                raise pytest.UsageError(
+                    f"no test of {path} lies under {self._config.rootpath}; give the --rootdir "
+                    "that it was made with, or remove it"
+                )
             self._baseline = saved
+
+    def _has_file(self, test: str) -> bool:
+        return (self._config.rootpath / test.partition("::")[0]).exists()
 
     def _has_baseline(self, item: pytest.Item) -> bool:
         return self._path is not None and item.get_closest_marker("gpumem_no_baseline") is None
@@ -106,8 +114,7 @@ class Session:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> _Wrapper:
         figures, self._latest = self._latest, None
-        gated = figures is not None and self._is_gated(item)
-        if figures is not None and gated and call.excinfo is None:
+        if figures is not None and call.excinfo is None and self._is_gated(item):
             # As the test's own failure, so that xfail, --pdb and reruns treat it as one.
             problems = "\n".join(f"gpumem: {_printable(p)}" for p in self._judge(item, figures))
             if problems:
@@ -115,31 +122,31 @@ class Session:
                 call.excinfo = failure.excinfo
         report = (yield).get_result()
         if figures is not None:
-            report.gpumem = {"figures": figures, "gated": gated, "kept": self._has_baseline(item)}
+            report.gpumem = {"figures": figures, "kept": self._has_baseline(item)}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A runner that has lost its GPU skips them all.
+        marked = any(name.startswith("gpumem_max_") for name in report.keywords)
+        if marked or self._updating or self._baseline.tests.get(report.nodeid):
+            self._gated = True
         if measured := getattr(report, "gpumem", None):
             self._results[report.nodeid] = measured["figures"]
             if report.passed:
-                self._gated |= measured["gated"]
-                entry = _baseline.entry_of(measured["figures"]) if measured["kept"] else {}
+                entry = _baseline.entry_of(measured["figures"]) if measured["kept"] else None
                 self._for_baseline[report.nodeid] = entry
 
     def _saw_gpu(self) -> bool:
         return any(figures["process_uses_gpu"] for figures in self._results.values())
 
     def _update_baseline(self, path: Path) -> None:
-        tests = self._baseline.tests
-        tests.update(self._for_baseline)
-        for test, entry in list(tests.items()):
-            gone = not (self._config.rootpath / test.partition("::")[0]).exists()
-            if not entry or (gone and test not in self._for_baseline):
-                del tests[test]
+        kept = {test: entry for test, entry in self._baseline.tests.items() if self._has_file(test)}
+        merged = {**kept, **self._for_baseline}
+        tests = self._baseline.tests = {t: e for t, e in merged.items() if e is not None}
         self._baseline.write(path)
         self._remarks.append(f"wrote {path}, with {len(tests)} tests")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if hasattr(self._config, "workerinput") or not self._results:
+        if hasattr(self._config, "workerinput") or not (self._results or self._gated):
             return
         if self._gated and not self._saw_gpu():
             self._remarks.append("cannot judge: no test allocated GPU memory")
@@ -175,7 +182,7 @@ class Session:
         return rows if len(rows) > 1 else []
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not self._results:
+        if not self._results and not self._remarks:
             return
         lines = self._table()
         reasons = {figures["unreliable"] for figures in self._results.values()}
