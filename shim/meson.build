@@ -19,6 +19,7 @@ shim_sources = files(
   'api/api.cpp',
   'api/nvtx.cpp',
   'api/scope_calls.cpp',
+  'frameworks/pytorch.cpp',
   'hooks/array.cpp',
   'hooks/capacity.cpp',
   'hooks/context.cpp',
@@ -48,7 +49,9 @@ shim_sources = files(
   'process/process.cpp',
   'process/settings.cpp',
   'process/thread_state.cpp',
+  'stacks/cpython.cpp',
   'stacks/modules.cpp',
+  'stacks/python_table.cpp',
   'stacks/stack_table.cpp',
   'stacks/unwinder.cpp',
 )

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("gating", "harness")
+pytest.register_assert_rewrite("gating", "harness", "interpreters")
 
 from gating import Recorder  # noqa: E402
 from gpu_count import count_real_gpus  # noqa: E402

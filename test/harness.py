@@ -18,6 +18,7 @@ from gpu_count import count_real_gpus
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 DEPS = ROOT / ".deps"
+FRAMEWORKS = DEPS / "frameworks"
 SOURCES = ROOT / "test/programs"
 GPUMEM = BUILD / "gpumem"
 SHIM = BUILD / "shim/libgpumem.so"

@@ -6,6 +6,7 @@
 #include "analyzer/analysis/attribution.h"
 #include "analyzer/analysis/detail.h"
 #include "analyzer/analysis/findings.h"
+#include "analyzer/analysis/frameworks.h"
 #include "analyzer/analysis/trust.h"
 #include "analyzer/analysis/untracked.h"
 #include "analyzer/base/document.h"
@@ -124,7 +125,9 @@ Report analyze(const Capture& capture, uint64_t warmup) {
   report.kernels = kernels_of(run);
   if (detailed) report.detail = run_detail(run);
   add_findings(run, report);
+  add_pool_findings(run, report);
   add_trust(capture, run.replay, run.map, report);
+  add_read_backs(run, report);
   report.nvidia_smi = untracked(capture, run.map);
   std::ranges::move(nvml_findings(capture, run.map), std::back_inserter(report.findings));
   return report;

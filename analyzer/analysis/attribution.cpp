@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyzer/analysis/frameworks.h"
 #include "analyzer/base/strings.h"
 
 namespace gpumem::analysis {
@@ -85,16 +86,28 @@ std::optional<Holdings> leaks(const Run& run, const Parts& parts) {
     if (!ended && (format::is_device(part.account) || run.counters(part).allocations > 0))
       return std::nullopt;
   }
-  return gather(run, parts, [](const SiteTotals& site, const SiteRecord& record) {
-    return record.role == format::Role::plain ? never_freed(site, record) : Holding{};
-  });
+  Holdings holdings;
+  for (const Part part : parts) {
+    const SiteRecord* first = run.process(part.process).sites.data();
+    run.sites.add(holdings, part.process, run.totals(part.process), part.account,
+                  [&](const SiteTotals& site, const SiteRecord& record) {
+                    const auto id = static_cast<format::SiteId>(&record - first + 1);
+                    const bool is_leak = record.role == format::Role::plain &&
+                                         !is_pinned_cache(run, part.process, id);
+                    return is_leak ? never_freed(site, record) : Holding{};
+                  });
+  }
+  return holdings;
+}
+
+bool is_thinned(const Run& run, const View& view) {
+  return std::ranges::any_of(view.parts, [&](Part part) { return run.is_thinned(part.process); });
 }
 
 std::vector<report::Library> libraries(const Run& run, const View& view, const Holdings& held,
                                        const std::optional<Holdings>& leaked) {
   std::map<std::optional<std::string>, report::Library> by_name;
-  const bool thinned = std::ranges::any_of(
-      view.parts, [&](Part part) { return run.replay.log(part.process).dropped_events() > 0; });
+  const bool thinned = is_thinned(run, view);
   for (const auto& [name, peak] : run.holders.library_peaks(view.index.value_or(0))) {
     if (!thinned) by_name[name].peak = peak.bytes;
     by_name[name].largest = run.sites.site(peak.largest, peak.largest_holding);
@@ -191,6 +204,17 @@ auto after_warmup(const Run& run, const View& view) {
   return run.warmup.of(run.map.index(part.process, part.account), part.process, view.level);
 }
 
+// The source and the layout are those of the process whose pool was the largest.
+void add_pool_share(const Run& run, const View& view, report::InUse& pool) {
+  const Part largest = *std::ranges::max_element(
+      view.parts, {}, [&](Part part) { return run.counters(pool_of(part)).peak; });
+  pool.source = run.process(largest.process).pool_source(largest.account);
+  if (is_thinned(run, view)) return;
+  pool.share = run.pools.share(run.map.index(largest.process, largest.account),
+                               view.index ? std::nullopt : std::optional(largest.process));
+  pool.share->fragmentation = run.fragmentation(largest);
+}
+
 report::DeviceDetail detail_of(const Run& run, const View& view, const View& pool) {
   report::DeviceDetail detail;
   for (const Part part : view.parts)
@@ -213,9 +237,13 @@ report::DeviceDetail detail_of(const Run& run, const View& view, const View& poo
   add_growth(run, view.parts, detail);
   if (std::ranges::any_of(pool.parts,
                           [&](Part part) { return run.counters(part).allocations > 0; })) {
-    detail.in_use = {pool.level, "custom", run.sites.sites(at_peak(run, pool)),
+    detail.in_use = {pool.level,
+                     "",
+                     run.sites.sites(at_peak(run, pool)),
                      run.sites.sites(gather(run, pool.parts, never_freed)),
-                     after_warmup(run, pool)};
+                     after_warmup(run, pool),
+                     {}};
+    add_pool_share(run, view, *detail.in_use);
   }
   return detail;
 }

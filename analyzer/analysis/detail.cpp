@@ -1,6 +1,7 @@
 #include "analyzer/analysis/detail.h"
 
 #include "analyzer/analysis/attribution.h"
+#include "analyzer/analysis/pool_layout.h"
 
 namespace gpumem::analysis {
 namespace {
@@ -90,11 +91,41 @@ report::OutOfMemory describe(const Run& run, size_t process, const Failures::Fai
   return entry;
 }
 
+// A framework's pool tries again before it gives up, and says when it does. Another's failure is
+// the driver's.
+std::optional<report::PoolFailure> pool_at(const Run& run, size_t process,
+                                           const Failures::Failure& failure, PoolLayout& layout) {
+  const capture::Summary& summary = run.process(process);
+  const format::Account device = run.totals(process).site(failure.site).account;
+  if (!format::is_device(device) || run.is_thinned(process) || !summary.devices.at(device).capacity)
+    return std::nullopt;
+  const auto gave_up =
+      std::ranges::find(summary.pool_failures, failure.number, &capture::PoolFailure::failures);
+  const bool said = gave_up != summary.pool_failures.end();
+  const std::optional<uint64_t> events = run.pools.events_at_failure(process, failure.number);
+  if (!events || (!said && (summary.pools.contains(device) || failure.in_use_holders.empty())))
+    return std::nullopt;
+  // The pool gives back what it had gathered for this very request, before it says so.
+  layout.advance(*events);
+  uint64_t total = -layout.taken(device);
+  std::optional<report::Fragmentation> pool = layout.at(said ? gave_up->events : *events, device);
+  if (!pool) return std::nullopt;
+  for (const auto& [group, holding] : failure.holders) total += holding.bytes;
+  total += layout.taken(device);
+  return judge_failure(std::move(*pool), said ? gave_up->size : failure.size, total,
+                       summary.devices.at(device));
+}
+
 std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
   std::multimap<uint64_t, report::OutOfMemory> by_time;
   for (size_t process = 0; process < run.endings.size(); ++process) {
-    for (const Failures::Failure& failure : run.failures.of(process, run.totals(process))) {
-      by_time.emplace(run.replay.unix_time(process, failure.time), describe(run, process, failure));
+    const std::vector<Failures::Failure> failures = run.failures.of(process, run.totals(process));
+    if (failures.empty()) continue;
+    PoolLayout layout(run.capture, run.sites, process);
+    for (const Failures::Failure& failure : failures) {
+      report::OutOfMemory entry = describe(run, process, failure);
+      entry.pool = pool_at(run, process, failure, layout);
+      by_time.emplace(run.replay.unix_time(process, failure.time), std::move(entry));
     }
   }
   std::vector<report::OutOfMemory> all;

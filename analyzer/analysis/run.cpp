@@ -1,5 +1,7 @@
 #include "analyzer/analysis/run.h"
 
+#include "analyzer/analysis/pool_layout.h"
+
 namespace gpumem::analysis {
 namespace {
 
@@ -45,7 +47,8 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
       holders(capture, map, sites),
       failures(capture, map, sites, holders),
       growth(capture, sites),
-      warmup(capture, map, sites, growth) {
+      warmup(capture, map, sites, growth),
+      pools(capture, map, sites) {
   for (size_t index = 0; index < endings.size(); ++index) {
     if (endings[index] == Ending::killed) latest_peaks.outlive(index);
     if (endings[index] != Ending::running && endings[index] != Ending::stopped) continue;
@@ -53,9 +56,9 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
     last_.push_back(index);
   }
   if (endings.size() > 1 && std::ranges::count(endings, Ending::killed) > 0) {
-    replay.run(peaks, latest_peaks, holders, failures, growth, warmup);
+    replay.run(peaks, latest_peaks, holders, failures, growth, warmup, pools);
   } else {
-    replay.run(peaks, holders, failures, growth, warmup);
+    replay.run(peaks, holders, failures, growth, warmup, pools);
   }
   warmup.finish(replay, warmup_steps);
 
@@ -74,6 +77,15 @@ Parts Run::parts(size_t index) const {
     }
   }
   return parts;
+}
+
+const std::optional<report::Fragmentation>& Run::fragmentation(Part part) const {
+  const auto [entry, is_new] = layouts_.try_emplace({part.process, part.account});
+  if (is_new) {
+    entry->second = PoolLayout(capture, sites, part.process)
+                        .at(pools.fullest(part.process, part.account).events, part.account);
+  }
+  return entry->second;
 }
 
 report::Level Run::level(size_t index) const {

@@ -4,6 +4,7 @@
 #include "analyzer/analysis/failures.h"
 #include "analyzer/analysis/growth.h"
 #include "analyzer/analysis/peaks.h"
+#include "analyzer/analysis/pools.h"
 #include "analyzer/analysis/warmup.h"
 
 namespace gpumem::analysis {
@@ -33,6 +34,10 @@ class Run {
   Parts parts(size_t index) const;
   report::Level level(size_t index) const;
 
+  bool is_thinned(size_t process) const { return replay.log(process).dropped_events() > 0; }
+  // At the fullest moment of its largest size. It takes a replay, so each is kept.
+  const std::optional<report::Fragmentation>& fragmentation(Part part) const;
+
   // Whether the process's bytes are in the report's `current`.
   bool is_last(size_t process) const { return std::ranges::count(last_, process) > 0; }
 
@@ -47,9 +52,12 @@ class Run {
   Failures failures;
   Growth growth;
   Warmup warmup;
+  Pools pools;
 
  private:
   std::vector<size_t> last_;
+  mutable std::map<std::pair<size_t, format::Account>, std::optional<report::Fragmentation>>
+      layouts_;
 };
 
 }  // namespace gpumem::analysis

@@ -6,10 +6,7 @@ namespace gpumem {
 namespace {
 
 void append_utf8(std::string& out, char32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr unsigned kLeads[] = {0, 0xc0, 0xe0, 0xf0};
-  out += static_cast<char>(kLeads[trailing] | code >> 6 * trailing);
-  for (int left = trailing; left-- > 0;) out += static_cast<char>(0x80 | (code >> 6 * left & 0x3f));
+  put_utf8(code, [&](char byte) { out += byte; });
 }
 
 // Not with iconv, whose modules small containers leave out.

@@ -78,10 +78,23 @@ void read_site(Decoder& in, Summary& summary) {
 }
 
 void read_stack(Decoder& in, Summary& summary) {
-  std::vector<FrameRecord> frames;
-  while (in.remaining() > 0)
-    frames.push_back({read_id<uint32_t>(in, summary.modules), in.number()});
-  add(summary.stacks, in, std::move(frames));
+  StackRecord stack;
+  while (in.remaining() > 0) {
+    const FrameRecord frame{read_id<uint32_t>(in, summary.modules), in.number()};
+    if (frame.module != 0 || frame.offset < format::kPythonFrame) {
+      stack.native.push_back(frame);
+      continue;
+    }
+    stack.python.push_back({(frame.offset - format::kPythonFrame) >> 1, (frame.offset & 1) != 0});
+    if (stack.python.back().number >= summary.python_frames.size()) in.fail();
+  }
+  add(summary.stacks, in, std::move(stack));
+}
+
+void read_python_frame(Decoder& in, Summary& summary) {
+  report::Frame frame{std::string(in.text()), std::string(in.text()), {}, {}, "python"};
+  if (const uint64_t line = in.number()) frame.line = line;
+  add(summary.python_frames, in, std::move(frame));
 }
 
 void read_context(Decoder& in, Summary& summary) {
@@ -99,6 +112,19 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
     case RecordType::site: read_site(in, summary); break;
     case RecordType::stack: read_stack(in, summary); break;
     case RecordType::context: read_context(in, summary); break;
+    case RecordType::python_frame: read_python_frame(in, summary); break;
+    case RecordType::pool: {
+      const format::Account device = in.below(format::kMaxDevices);
+      summary.pools[device] = in.text();
+      break;
+    }
+    case RecordType::pool_failure:
+      add(summary.pool_failures, in,
+          {in.below(format::kMaxDevices), in.number(), in.number(), in.number()});
+      break;
+    case RecordType::read_back:
+      add(summary.read_backs, in, read_id<format::StackId>(in, summary.stacks));
+      break;
     case RecordType::module:
       add(summary.modules, in,
           {std::string(in.text()), std::string(in.text()), hex(in.block()), in.number(),

@@ -41,6 +41,22 @@ struct FrameRecord {
   uint64_t offset;  // of the return address
 };
 
+struct StackRecord {
+  struct PythonFrame {
+    size_t number;  // in `python_frames`
+    bool is_entry;  // the outermost of a native call of the evaluator
+  };
+  std::vector<FrameRecord> native;
+  std::vector<PythonFrame> python;
+};
+
+struct PoolFailure {
+  format::Account device;
+  uint64_t size;
+  uint64_t events;    // that came before it
+  uint64_t failures;  // likewise, of the driver
+};
+
 struct ScopeRecord {
   format::ScopeId parent;
   std::string name;
@@ -82,7 +98,11 @@ struct Summary {
 
   std::map<format::Account, DeviceRecord> devices;  // those that it used
   std::vector<ModuleRecord> modules;
-  std::vector<std::vector<FrameRecord>> stacks;
+  std::vector<report::Frame> python_frames;
+  std::vector<StackRecord> stacks;
+  std::vector<format::StackId> read_backs;
+  std::map<format::Account, std::string> pools;  // by device, those that are a framework's
+  std::vector<PoolFailure> pool_failures;
   std::vector<ScopeRecord> scopes;
   std::vector<ContextRecord> contexts;
   std::vector<SiteRecord> sites;
@@ -95,6 +115,9 @@ struct Summary {
   std::vector<report::Finding> findings;
 
   uint64_t launches_on(format::Account device) const;
+  std::string pool_source(format::Account device) const {
+    return pools.contains(device) ? pools.at(device) : "custom";
+  }
 
   // Totals with this process's sites and scopes. Nothing if the bytes do not fit them.
   std::optional<format::Totals> decode_totals(format::Bytes bytes) const;

@@ -13,10 +13,7 @@ constexpr size_t kFramesInPlace = 4;
 constexpr std::string_view kCalledBy = " < ";
 
 std::string frame_name(const report::Frame& frame) {
-  std::string name = frame.is_nameless() ? "(unnamed)" : report::short_name(frame.function);
-  // What the optimizer adds: solve.constprop.0, solve.cold.
-  for (const char* mark : {".constprop", ".isra", ".part.", ".cold", ".lto_priv", ".llvm."})
-    name.resize(std::min(name.find(mark), name.size()));
+  std::string name = frame.is_nameless() ? "(unnamed)" : function_name(frame);
   if (frame.file) return name + " at " + Path(*frame.file).filename().string();
   // The program's own file may have any name.
   const bool shared = frame.library && frame.library->find(".so") != std::string::npos;
@@ -45,10 +42,12 @@ auto position_of(const report::Stack& frames) {
 
 Holders holders_of(const report::Sites& sites) {
   std::vector<std::pair<Holder, decltype(position_of({}))>> all;
-  for (const report::Site& site : sites) {
-    const report::Stack frames = report::telling_frames(site.stack);
+  for (const report::Site& site : report::folded(sites)) {
+    report::Stack frames = report::telling_frames(site.stack);
+    const std::string place = place_of(frames);
+    if (const auto via = report::framework_frame(site.stack)) frames.push_back(*via);
     const auto scope = site.scope ? std::optional(valid_utf8(*site.scope)) : std::nullopt;
-    all.emplace_back(Holder{place_of(frames), scope, site.bytes, site.stack}, position_of(frames));
+    all.emplace_back(Holder{place, scope, site.bytes, site.stack}, position_of(frames));
   }
   std::ranges::stable_sort(all, {}, [](const auto& entry) {
     return std::tie(entry.first.place, entry.first.scope, entry.second);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/frames.h"
 #include "analyzer/report/text.h"
 
 namespace gpumem::gates {
@@ -19,26 +20,8 @@ Figure exactly(uint64_t bytes, Sites sites = {}) { return {bytes, bytes, "", std
 Figure unknown(std::string why) { return {0, UINT64_MAX, std::move(why)}; }
 
 Figure peak_of(const report::Level& level, const Sites& sites) {
-  if (!level.peak_bounds || level.peak_bounds->empty()) return exactly(level.peak, sites);
+  if (!level.peak_bounds || level.peak_bounds->empty()) return exactly(level.peak, folded(sites));
   return {std::min(level.peak_bounds->front(), level.peak), level.peak, kDropped, sites};
-}
-
-// A killed process counts until its last record, though it may have lived on beside the others.
-void allow_for_killed(const Report& report, const Device& device, Figure& peak) {
-  const bool is_whole =
-      std::ranges::any_of(report.devices, [&](const Device& one) { return &one == &device; });
-  const bool doubted = std::ranges::any_of(report.findings, [&](const report::Finding& finding) {
-    return finding.kind == "peak_may_be_higher" &&
-           finding.message.find(device.device + "'s") != std::string::npos;
-  });
-  if (!is_whole || !doubted) return;
-  uint64_t together = 0;
-  for (const report::Process& process : report.processes) {
-    for (const Device& own : process.devices)
-      together += own.device == device.device && own.host == device.host ? own.peak : 0;
-  }
-  peak.high = std::max(peak.high, together);
-  peak.doubt = "a process was killed, and may have held its bytes longer than it is known to";
 }
 
 Figure leak_of(const Report& report, const Device& device) {
@@ -84,9 +67,7 @@ std::string Figure::text() const {
 Figure figure_of(const Report& report, const Device& device, Kind kind) {
   if (kind == Kind::peak) {
     const Sites unattributed{{device.peak, {}, {}, {}, {}}};
-    Figure peak = peak_of(device, device.detail ? device.detail->at_peak : unattributed);
-    allow_for_killed(report, device, peak);
-    return peak;
+    return peak_of(device, device.detail ? device.detail->at_peak : unattributed);
   }
   if (!device.detail) return unknown("the run was recorded by a gpumem that did not know it");
   const report::DeviceDetail& detail = *device.detail;

@@ -12,9 +12,10 @@ namespace gpumem::gates {
 namespace {
 
 bool matches_frame(const std::string& pattern, const report::Frame& frame) {
-  const std::string name = report::short_name(frame.function);
+  const std::string name = function_name(frame);
   if (matches(pattern, frame.function) || matches(pattern, name) ||
-      matches("*::" + pattern, name) || matches(pattern, report::frame_text(frame)))
+      matches("*::" + pattern, name) || matches("*." + pattern, name) ||
+      matches(pattern, report::frame_text(frame)))
     return true;
   if (frame.library && matches_library(pattern, *frame.library)) return true;
   return frame.file &&

@@ -53,7 +53,7 @@ void export_limit(const Option& size) { export_size(size, "--limit", format::kLi
 void export_stacks(const Option& choice) {
   const std::optional<Setting> typed = setting(choice, "--stacks", format::kStacksVariable);
   if (!typed) return;
-  if (!format::wants_native_stacks(typed->text.c_str()).has_value()) {
+  if (!format::stack_kinds(typed->text.c_str()).has_value()) {
     throw Error("{}: there is no '{}'; choose {}", typed->source, typed->text,
                 format::kStacksChoices);
   }

@@ -14,9 +14,9 @@ std::optional<capture::Summary> try_summary(const std::string& path) {
   }
 }
 
-Json in_use_json(const format::Counters& pool) {
+Json in_use_json(const format::Counters& pool, const std::string& source) {
   if (pool.allocations == 0) return nullptr;
-  return {{"source", "custom"}, {"current", pool.current}, {"peak", pool.peak}};
+  return {{"source", source}, {"current", pool.current}, {"peak", pool.peak}};
 }
 
 }  // namespace
@@ -43,7 +43,8 @@ std::string info_json(const LiveProcess& process, const std::optional<std::strin
         {"failed_allocations", counters.failures},
         {"launches", summary ? Json(summary->launches_on(one.ordinal)) : Json()},
         {"memory_growth", encode_json(one.memory_growth)},
-        {"in_use", in_use_json(process.read(format::in_use_of(one.ordinal)))},
+        {"in_use", in_use_json(process.read(format::in_use_of(one.ordinal)),
+                               summary ? summary->pool_source(one.ordinal) : "custom")},
     });
   }
   return json_text(device ? all[0] : all);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/pool_text.h"
 #include "analyzer/report/site_text.h"
 #include "analyzer/report/table.h"
 
@@ -63,6 +64,7 @@ std::string held_text(const Report& report, const OutOfMemory& failure) {
 
 // Empty where the holders say it all.
 std::string cause_text(const Report& report, const OutOfMemory& failure) {
+  if (failure.pool) return verdict_sentence(*failure.pool);
   const Device* card = card_of(report, failure);
   if (card == nullptr) return "";
   const uint64_t capacity = card->capacity.value_or(0);
@@ -106,11 +108,14 @@ std::string failure_section(const Report& report) {
   }
   if (failure->scope) out += "  In scope " + printable(shortened(*failure->scope, 200)) + "\n";
   out += fmt::format("  Held at that moment: {}\n", held_text(report, *failure));
-  out += sites_text(failure->holders, bytes_of(failure->holders), kHoldersShown);
+  if (!failure->pool || failure->pool->outside > 0)
+    out += sites_text(failure->holders, bytes_of(failure->holders), kHoldersShown);
   if (const auto& blocks = failure->in_use_holders) {
     out += fmt::format("  In use within the pool: {}\n", human_size(bytes_of(*blocks)));
     out += sites_text(*blocks, bytes_of(*blocks), kHoldersShown);
   }
+  if (failure->pool && failure->pool->verdict == "fragmented")
+    out += "  Segments that live blocks keep from going back\n" + pinned_table(*failure->pool);
   return out + others_text(report, *failure);
 }
 
@@ -121,9 +126,12 @@ std::vector<std::string> failure_lines(const Report& report) {
   if (!failure->stack.empty())
     lines.push_back("  asked by " + one_line({0, 1, {}, failure->scope, failure->stack}));
   if (failure->recovered) return lines;
+  if (failure->pool) lines.push_back("  " + verdict_sentence(*failure->pool));
   lines.push_back("  held at that moment: " + held_text(report, *failure));
-  for (size_t index = 0; index < std::min(failure->holders.size(), kHoldersInSummary); ++index) {
-    const Site& site = failure->holders[index];
+  const bool by_block = failure->pool && failure->pool->verdict != "outside_pool";
+  const Sites holders =
+      folded(by_block ? failure->in_use_holders.value_or(Sites()) : failure->holders);
+  for (const Site& site : std::span(holders).first(std::min(holders.size(), kHoldersInSummary))) {
     lines.push_back(fmt::format("  {:>10}  {}", human_size(site.bytes), one_line(site)));
   }
   return lines;

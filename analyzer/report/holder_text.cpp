@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/pool_text.h"
 #include "analyzer/report/site_text.h"
 
 namespace gpumem::report {
@@ -43,7 +44,8 @@ std::string leak_title(const Sites& leaks) {
   return fmt::format("LEAKED: {} was never freed", human_size(bytes_of(leaks)));
 }
 
-void add_line(std::vector<std::string>& lines, const std::string& what, const Sites& sites) {
+void add_line(std::vector<std::string>& lines, const std::string& what, const Sites& all) {
+  const Sites sites = folded(all);
   if (sites.empty() || sites[0].stack.empty()) return lines.push_back("  " + what);
   const std::string part = sites.size() == 1 ? "all" : human_size(sites[0].bytes);
   lines.push_back(fmt::format("  {}: {} from {}", what, part, one_line(sites[0])));
@@ -100,10 +102,14 @@ std::string holder_sections(const Report& report, const Device& device) {
             : "It TOOK MOST OF THE CARD UP FRONT, so the peak may be only the size of its pool.");
   }
   if (device.allocations > 0) out += growth_section(report, detail);
-  out += section("Held at the peak", detail.at_peak, true);
+  // Which tensor happened to make a framework's pool grow says little.
+  if (!detail.in_use || detail.in_use->source == "custom")
+    out += section("Held at the peak", detail.at_peak, true);
   if (const auto& pool = detail.in_use) {
-    out += section(fmt::format("In use within the pool, at its peak of {}", human_size(pool->peak)),
-                   pool->at_peak, true);
+    out += section(fmt::format("In use within {}, at its peak of {}", pool_name(pool->source),
+                               human_size(pool->peak)),
+                   pool->at_peak, true, 2 * kSitesShown);
+    if (pool->share) out += share_section(pool->source, *pool->share);
     out += section(
         fmt::format("Never given back to the pool: {}", human_size(bytes_of(pool->at_exit))),
         pool->at_exit, false, kLesserSitesShown);
@@ -123,10 +129,12 @@ std::vector<std::string> holder_lines(const Report& report, const Device& device
   std::vector<std::string> lines;
   if (!device.detail) return lines;
   const DeviceDetail& detail = *device.detail;
-  if (!detail.at_peak.empty() && !detail.at_peak[0].stack.empty())
+  const bool framework = detail.in_use && detail.in_use->source != "custom";
+  if (!framework && !detail.at_peak.empty() && !detail.at_peak[0].stack.empty())
     add_line(lines, "at the peak", detail.at_peak);
   if (const auto& pool = detail.in_use)
-    add_line(lines, "in use within the pool, peak " + human_size(pool->peak), pool->at_peak);
+    add_line(lines, "in use within " + pool_name(pool->source) + ", peak " + human_size(pool->peak),
+             pool->at_peak);
   add_trouble(lines, report, detail);
   return lines;
 }

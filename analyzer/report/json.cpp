@@ -39,6 +39,33 @@ void fields(auto& visit, AfterWarmup& value) {
   OMISSIBLE_FIELD(at_peak);
 }
 
+void fields(auto& visit, PinnedSegment& value) {
+  FIELD(size);
+  FIELD(free);
+  FIELD(holders);
+}
+
+void fields(auto& visit, Fragmentation& value) {
+  FIELD(reserved);
+  FIELD(in_use);
+  FIELD(largest_free);
+  FIELD(pinned);
+}
+
+void fields(auto& visit, PoolFailure& value) {
+  FIELD(verdict);
+  FIELD(requested);
+  FIELD(outside);
+  fields(visit, static_cast<Fragmentation&>(value));
+}
+
+void fields(auto& visit, PoolShare& value) {
+  FIELD(reserved_peak);
+  FIELD(outside_peak);
+  FIELD(outside);
+  FIELD(fragmentation);
+}
+
 void fields(auto& visit, InUse& value) {
   FIELD(source);
   FIELD(current);
@@ -46,6 +73,7 @@ void fields(auto& visit, InUse& value) {
   OMISSIBLE_FIELD(peak_bounds);
   FIELD(at_peak);
   FIELD(at_exit);
+  FIELD_GROUP(share, reserved_peak);
   OMISSIBLE_FIELD(after_warmup);
 }
 
@@ -142,6 +170,7 @@ void fields(auto& visit, OutOfMemory& value) {
   FIELD(stack);
   FIELD(holders);
   OMISSIBLE_FIELD(in_use_holders);
+  OMISSIBLE_FIELD(pool);
 }
 
 void fields(auto& visit, RunDetail& value) {

@@ -8,6 +8,7 @@
 #include "analyzer/report/failure_text.h"
 #include "analyzer/report/holder_text.h"
 #include "analyzer/report/markup.h"
+#include "analyzer/report/pool_text.h"
 #include "analyzer/report/site_text.h"
 #include "analyzer/report/table.h"
 #include "analyzer/report/text.h"
@@ -21,7 +22,8 @@ std::string section(const char* marks, const std::string& title, const std::stri
   return body.empty() ? "" : fmt::format("\n{} {}\n{}", marks, markdown_text(title), body);
 }
 
-std::string site_section(const std::string& title, const Sites& sites) {
+std::string site_section(const std::string& title, const Sites& all) {
+  const Sites sites = folded(all);
   Table table("rrrl");
   table.add({"size", "share", "blocks", "site"});
   const uint64_t whole = std::max<uint64_t>(bytes_of(sites), 1);
@@ -54,7 +56,8 @@ std::string device_section(const Device& device) {
   const DeviceDetail& detail = *device.detail;
   std::string body = holder_sections(detail);
   if (detail.in_use)
-    body += site_section("In use within the pool, at its peak", detail.in_use->at_peak);
+    body += site_section("In use within " + pool_name(detail.in_use->source) + ", at its peak",
+                         detail.in_use->at_peak);
   if (detail.at_end) body += site_section("Held at the end", *detail.at_end);
   body += section("####", "By library", library_table(detail).markdown());
   return section("###", device_label(device.device, device.host), body);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/report/pool.h"
 #include "analyzer/report/site.h"
 #include "analyzer/report/untracked.h"
 
@@ -52,6 +53,7 @@ struct InUse : Level {
   Sites at_peak;
   Sites at_exit;
   std::optional<std::vector<AfterWarmup>> after_warmup;
+  std::optional<PoolShare> share;  // unless events were dropped
 };
 
 struct Library {
@@ -142,6 +144,7 @@ struct OutOfMemory {
   Stack stack;
   Sites holders;
   std::optional<Sites> in_use_holders;
+  std::optional<PoolFailure> pool;
 };
 
 struct RunDetail {

@@ -13,6 +13,7 @@ struct Frame {
   std::optional<std::string> file;
   std::optional<uint64_t> line;
   std::optional<std::string> library;
+  std::optional<std::string> language = {};  // "python"; none for native code
 
   bool is_nameless() const { return library && function.starts_with(*library + "+0x"); }
   auto operator<=>(const Frame&) const = default;

@@ -11,6 +11,7 @@ void fields(auto& visit, Frame& value) {
   FIELD(file);
   FIELD(line);
   OMISSIBLE_FIELD(library);
+  OMISSIBLE_FIELD(language);
 }
 
 void fields(auto& visit, Site& value) {

@@ -14,27 +14,14 @@ namespace {
 constexpr size_t kLongestName = 60;
 constexpr size_t kCallersShown = 2;
 
-bool is_plumbing(const Frame& frame) {
-  const std::string library = frame.library.value_or("");
-  if (library.starts_with("libc.so") || library.starts_with("libstdc++.so") ||
-      library.starts_with("ld-linux"))
-    return true;
-  const std::string name = short_name(frame.function);
-  for (const char* start :
-       {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "__device_stub_"}) {
-    if (name.starts_with(start)) return true;
-  }
-  const std::string file = frame.file.value_or("");
-  for (const char* folder :
-       {"/include/c++/", "/include/cccl/", "/include/thrust/", "/include/cub/"}) {
-    if (file.find(folder) != std::string::npos) return true;
-  }
-  return name == "_start";
+std::string via_text(const Stack& stack) {
+  const std::optional<Frame> frame = framework_frame(stack);
+  return frame ? ", via " + shortened(frame->function, kLongestName) : "";
 }
 
 std::string site_line(const Site& site, const std::string& caller) {
   if (!site.count) return "(other or unknown sites)";
-  return headline(site.stack) + caller +
+  return headline(site.stack) + caller + via_text(site.stack) +
          (site.scope ? ", scope " + shortened(*site.scope, kLongestName) : "");
 }
 
@@ -51,54 +38,9 @@ size_t frames_needed(const std::vector<std::vector<std::string>>& stacks, size_t
 
 }  // namespace
 
-std::string short_name(std::string_view function) {
-  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  constexpr std::string_view kOperator = "operator";
-  std::string name;
-  int depth = 0;
-  bool past_parameters = false;
-  for (std::string_view rest = function; !rest.empty();) {
-    size_t length = 1;
-    if (rest.starts_with(kAnonymous)) {
-      length = kAnonymous.size();
-    } else if (depth == 0 && rest.starts_with(kOperator) && (name.empty() || name.back() == ':')) {
-      // Its symbol, or the type that it converts to, is part of its name.
-      length = std::min(rest.find('(', kOperator.size() + 1), rest.size());
-      name += rest.substr(0, length);
-    } else if (rest[0] == '<' || rest[0] == '(' || rest[0] == '[') {
-      past_parameters |= depth++ == 0 && rest[0] == '(';
-    } else if (rest[0] == '>' || rest[0] == ')' || rest[0] == ']') {
-      depth = std::max(depth - 1, 0);
-    } else if (depth == 0 && rest[0] == ' ') {
-      // A return type comes before the name, and qualifiers after the parameters.
-      if (!past_parameters) name.clear();
-      if (past_parameters) length = std::min(rest.find(':'), rest.size());
-    } else if (depth == 0) {
-      name += rest[0];
-    }
-    rest.remove_prefix(length);
-  }
-  return name.empty() ? std::string(function) : name;
-}
-
-Stack telling_frames(const Stack& stack) {
-  Stack frames;
-  for (const Frame& frame : stack) {
-    if (is_plumbing(frame)) continue;
-    // In a stripped library, the name to show is that of the function by which it was entered.
-    if (!frames.empty() && frames.back().is_nameless() && frames.back().library == frame.library) {
-      if (!frame.is_nameless()) frames.back() = frame;
-      continue;
-    }
-    frames.push_back(frame);
-    if (frame.function == "main") break;
-  }
-  return frames.empty() ? stack : frames;
-}
-
 std::string frame_text(const Frame& frame) {
   std::string text =
-      frame.is_nameless() ? frame.function : shortened(short_name(frame.function), kLongestName);
+      frame.is_nameless() ? frame.function : shortened(function_name(frame), kLongestName);
   if (frame.file) {
     text += " at " + Path(*frame.file).filename().string();
     if (frame.line) text += fmt::format(":{}", *frame.line);
@@ -112,12 +54,15 @@ std::string headline(const Stack& stack) {
   return stack.empty() ? "(no stack)" : frame_text(telling_frames(stack).front());
 }
 
+std::string headline_with_via(const Stack& stack) { return headline(stack) + via_text(stack); }
+
 std::string one_line(const Site& site) {
   const Stack frames = telling_frames(site.stack);
   return site_line(site, frames.size() > 1 ? " < " + frame_text(frames[1]) : "");
 }
 
-std::string sites_text(const Sites& sites, uint64_t whole, size_t most) {
+std::string sites_text(const Sites& all, uint64_t whole, size_t most) {
+  const Sites sites = folded(all);
   // One more site takes no more room than saying that there is one.
   const size_t shown = sites.size() <= most + 1 ? sites.size() : most;
   std::vector<std::vector<std::string>> stacks(shown);

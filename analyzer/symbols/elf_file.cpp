@@ -9,6 +9,7 @@
 #include <map>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/symbols/symbol_index.h"
 #include "gpumem/base/files.h"
 #include "gpumem/format/variables.h"
 
@@ -144,6 +145,7 @@ struct ElfFile::State {
   Dwfl_Module* module = nullptr;
   bool wants_lines = true;
   Dwarf_Addr bias = 0;
+  std::optional<SymbolIndex> symbols;
   std::optional<RangeIndex> units;
   std::map<Dwarf_Off, RangeIndex> functions_by_unit;
 
@@ -163,13 +165,10 @@ struct ElfFile::State {
     return hex({bits, size}) == wanted.build_id;
   }
 
-  std::string symbol_at(uint64_t address) const {
-    GElf_Off offset = 0;
-    GElf_Sym symbol{};
-    const char* name =
-        dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
-    // In stripped code the nearest symbol is some other function's.
-    if (name == nullptr || offset >= symbol.st_size) return "";
+  std::string symbol_at(uint64_t address) {
+    if (!symbols) symbols.emplace(module);
+    const char* name = symbols->name_at(address);
+    if (name == nullptr) return "";
     // Without a version, or the suffix of a copy that the optimiser made.
     return demangled({name, std::strcspn(name, ".@")});
   }

@@ -38,6 +38,34 @@ bool is_header_wrapper(const Frame& frame) {
                     : frame.function.starts_with("cudaError cuda");
 }
 
+bool is_evaluator(const Frame& frame) { return frame.function == "_PyEval_EvalFrameDefault"; }
+
+// Which of these lie between two Python frames depends on how warm the code is.
+bool is_inside_interpreter(const Frame& frame) {
+  const std::string library = frame.library.value_or("");
+  return library.starts_with("python") || library.starts_with("libpython") ||
+         frame.function.starts_with("_Py") ||
+         (frame.function.starts_with("Py") &&
+          std::isupper(static_cast<unsigned char>(frame.function[2])) != 0);
+}
+
+// Each call of the evaluator gives way to the Python frames that it runs. Those whose call was not
+// found, as beyond the end of a deep stack, come last.
+report::Stack with_python(const report::Stack& native, const capture::Summary& process,
+                          const capture::StackRecord& record) {
+  report::Stack merged;
+  auto next = record.python.begin();
+  for (const Frame& frame : native) {
+    if (!is_inside_interpreter(frame)) merged.push_back(frame);
+    for (bool more = is_evaluator(frame); more && next != record.python.end(); ++next) {
+      merged.push_back(process.python_frames[next->number]);
+      more = !next->is_entry;
+    }
+  }
+  for (; next != record.python.end(); ++next) merged.push_back(process.python_frames[next->number]);
+  return merged;
+}
+
 }  // namespace
 
 void drop_runtime_frames(report::Stack& stack) {
@@ -54,11 +82,12 @@ report::Stack named_stack(const SymbolStore& store, const capture::Summary& proc
                           format::StackId stack) {
   report::Stack frames;
   if (stack == format::StackId::none) return frames;
-  for (const capture::FrameRecord frame : process.stacks[index_of(stack)]) {
+  const capture::StackRecord& record = process.stacks[index_of(stack)];
+  for (const capture::FrameRecord frame : record.native) {
     std::ranges::move(store.frames(process, frame), std::back_inserter(frames));
   }
   drop_runtime_frames(frames);
-  return frames;
+  return record.python.empty() ? frames : with_python(frames, process, record);
 }
 
 }  // namespace gpumem::symbols

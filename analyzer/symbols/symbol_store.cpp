@@ -67,7 +67,7 @@ SymbolStore::SymbolStore(const capture::Capture& capture) {
       offsets.push_back(&own);
     }
     for (const auto& stack : process.stacks) {
-      for (const capture::FrameRecord frame : stack) {
+      for (const capture::FrameRecord frame : stack.native) {
         if (frame.module != 0) offsets[frame.module - 1]->insert(frame.offset);
       }
     }

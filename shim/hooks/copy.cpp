@@ -1,7 +1,9 @@
-// Copies and memsets. They change no figure, and are looked at only while the placement log is on.
+// Copies and memsets. They change no figure. They go into the placement log while that is on, and
+// where the program reads a device's memory is noted: its results may steer what it allocates.
 #include "shim/hooks/hook.h"
 #include "shim/hooks/placing.h"
 #include "shim/ledger/array_size.h"
+#include "shim/process/caller.h"
 
 namespace gpumem::shim {
 namespace {
@@ -72,7 +74,23 @@ CUstream stream_among(auto real, auto... rest) {
         stream);
 }
 
+// `is_read_back()` may ask the driver, so it is called only once there can be results to read.
+void note_read_back(CUresult result, auto is_read_back) {
+  const Process* known = existing_process();
+  if (result != CUDA_SUCCESS || known == nullptr || !known->recorder.has_launched() ||
+      !is_read_back())
+    return;
+  with_caller(
+      [](Process& process) { process.recorder.read_back(process.ledger.origin().caller.stack); });
+}
+
+bool is_to_host(Unified to, Unified from) {
+  return place_of(to) == format::kHost && place_of(from) != format::kHost;
+}
+bool is_to_host(auto to, auto /*from*/) { return std::is_same_v<decltype(to), void*>; }
+
 CUresult copied(CUresult result, auto to, auto from, uint64_t bytes, CUstream stream) {
+  note_read_back(result, [&] { return is_to_host(to, from); });
   if (is_placed(result, stream)) place_copy(place_of(to), place_of(from), bytes, stream);
   return result;
 }
@@ -111,6 +129,11 @@ CUresult copy_between_arrays(auto real, CUarray to, auto to_offset, CUarray from
 CUresult copy_described(auto real, const auto* copy, auto... given) {
   const CUresult result = real(copy, given...);
   CUstream stream = stream_among(real, given...);
+  note_read_back(result, [&] {
+    return copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED
+               ? place_of(Unified{copy->dstDevice}) == format::kHost
+               : copy->dstMemoryType == CU_MEMORYTYPE_HOST;
+  });
   if (!is_placed(result, stream)) return result;
   uint64_t bytes = uint64_t{copy->WidthInBytes} * copy->Height;
   if constexpr (requires { copy->Depth; }) bytes *= copy->Depth;
@@ -123,9 +146,8 @@ CUresult copy_batch(auto real, CUdeviceptr* to, CUdeviceptr* from, size_t* bytes
                     auto... rest) {
   const CUresult result = real(to, from, bytes, count, rest...);
   CUstream stream = stream_among(real, rest...);
-  for (size_t index = 0; is_placed(result, stream) && index < count; ++index) {
-    place_copy(place_of(Unified{to[index]}), place_of(Unified{from[index]}), bytes[index], stream);
-  }
+  for (size_t index = 0; result == CUDA_SUCCESS && index < count; ++index)
+    copied(result, Unified{to[index]}, Unified{from[index]}, bytes[index], stream);
   return result;
 }
 

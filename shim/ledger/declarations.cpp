@@ -24,14 +24,14 @@ Ledger::Entry* Ledger::entry_around(uint64_t address, uint64_t* start) {
   return found;
 }
 
-void Ledger::give_role(Entry& entry, uint64_t name, Role role) {
+void Ledger::give_role(Entry& entry, uint64_t name, Role role, uint64_t start) {
   Site site = recorder_.site(entry.site);
   if (site.role >= role) return;
   site.role = role;
   const format::SiteId twin = recorder_.site(site);
   if (twin == format::SiteId::none) return;
   recorder_.note(EventType::move_out, std::exchange(entry.site, twin), entry.size, name);
-  recorder_.note(EventType::move_in, twin, entry.size, name);
+  recorder_.note(EventType::move_in, twin, entry.size, role == Role::pool_segment ? start : name);
   tidied_ -= std::exchange(entry.tidy, 0) != 0 ? 1 : 0;
 }
 
@@ -51,7 +51,7 @@ Ledger::Answer Ledger::keep(uint64_t pointer) {
   if (entry == nullptr) entry = entry_around(pointer, &start);
   Entry* holder = holder_of(entry);
   if (holder == nullptr) return Answer::unknown;
-  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::kept);
+  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::kept, start);
   return Answer::done;
 }
 
@@ -70,7 +70,7 @@ Ledger::Answer Ledger::find_segment(uint64_t address, Segment& found) {
   found = {start, entry->size, recorder_.site(holder->site).place.account};
   if (!format::is_device(found.device)) return Answer::not_on_a_device;
   entry->is_segment = true;
-  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::pool_segment);
+  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::pool_segment, start);
   if (segments_.push(found))
     std::rotate(segments_.begin() + after, segments_.end() - 1, segments_.end());
   return Answer::done;

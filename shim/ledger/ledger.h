@@ -138,7 +138,7 @@ class Ledger {
   bool refer(Name name, Entry entry);
   Entry* holder_of(Entry* entry);
   Entry* entry_around(uint64_t address, uint64_t* start);
-  void give_role(Entry& entry, uint64_t name, format::Role role);
+  void give_role(Entry& entry, uint64_t name, format::Role role, uint64_t start);
   Answer find_segment(uint64_t address, Segment& found);
   void drop_segment(uint64_t start, uint64_t size, Cause cause, Undo& undo);
   void record_allocation(const Entry& entry, Name name, Place place);

@@ -65,9 +65,12 @@ int close_library(void* handle) {
 }  // namespace
 
 // A signal handler that interrupts the unwinder, or our own books, gets no stack.
-PendingStack::PendingStack(const Process& process)
-    : wanted_(process.settings->native_stacks && !is_unwinding && !holding_lock) {
-  if (!wanted_) return;
+PendingStack::PendingStack(const Process& process) {
+  const format::StackKinds kinds = process.settings->stacks;
+  if (is_unwinding || holding_lock) return;
+  if (kinds.python) python_ = CPython::find();
+  wanted_ = kinds.native || python_ != nullptr;
+  if (!kinds.native) return;
   const Unwinding guard;
   load_unwinder();
   cacheable_ = unloading == 0;
@@ -81,11 +84,12 @@ void PendingStack::locate() {
 
 bool PendingStack::attribute(Process& process) {
   Origin origin;
+  const std::string_view key = wanted_ ? process.stacks.key_of(trace_, python_) : "";
   if (located_) {
-    origin.caller.stack = process.stacks.add(*located_);
-    if (cacheable_) process.stacks.remember(trace_, origin.caller.stack);
+    origin.caller.stack = process.stacks.add(*located_, python_, process.settings->stacks.native);
+    if (cacheable_) process.stacks.remember(key, origin.caller.stack);
   } else if (wanted_) {
-    const auto known = cacheable_ ? process.stacks.find(trace_) : std::nullopt;
+    const auto known = cacheable_ ? process.stacks.find(key) : std::nullopt;
     if (!known) return false;
     origin.caller.stack = *known;
   }

@@ -16,8 +16,9 @@ class PendingStack {
 
  private:
   Trace trace_;
-  bool wanted_;
-  bool cacheable_ = false;
+  const CPython* python_ = nullptr;
+  bool wanted_ = false;
+  bool cacheable_ = true;
   std::optional<Located> located_;
 };
 

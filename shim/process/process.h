@@ -36,6 +36,7 @@ struct Process {
   StackTable stacks{recorder};
   Scopes scopes{recorder};
   Handles handles;
+  uint64_t pytorch_bytes[format::kMaxDevices] = {};  // the sum of its blocks that we entered
   ThreadState* idle_threads = nullptr;
 
   template <class Value>

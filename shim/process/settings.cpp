@@ -101,9 +101,9 @@ void read_sizes(Settings& settings) {
 
 void read_options(Settings& settings) {
   if (const char* typed = variable(format::kStacksVariable)) {
-    const std::optional<bool> native = format::wants_native_stacks(typed);
-    if (!native) complain(settings, format::kStacksVariable, format::kStacksChoices, "using all");
-    settings.native_stacks = native.value_or(true);
+    const std::optional<format::StackKinds> kinds = format::stack_kinds(typed);
+    if (!kinds) complain(settings, format::kStacksVariable, format::kStacksChoices, "using all");
+    settings.stacks = kinds.value_or(format::StackKinds());
   }
   const Text placement = text_variable(format::kPlacementVariable);
   const format::PlacementTarget target = format::placement_target(placement.c_str());

@@ -156,9 +156,26 @@ std::optional<uint32_t> Recorder::kernel(std::string_view name) {
 
 format::GuardedWord* Recorder::launch_counter(uint32_t kernel, format::Account device) {
   use_device(device);
+  has_launched_ = true;
   // A whole cache line, so that two threads' counters never share one.
   uint8_t* open = append(RecordType::launches, Encoder().number(kernel).number(device), kCacheLine);
   return reinterpret_cast<format::GuardedWord*>(open);
+}
+
+void Recorder::pool_failure(format::Account device, uint64_t size) {
+  // The summary is never thinned, and a server may go on failing for weeks.
+  constexpr uint64_t kMost = 1000;
+  if (++pool_failures_ > kMost) return;
+  append(RecordType::pool_failure, Encoder()
+                                       .number(device)
+                                       .number(size)
+                                       .number(totals_.events())
+                                       .number(totals_.sum(&format::Counters::failures)));
+}
+
+void Recorder::read_back(format::StackId stack) {
+  if (read_backs_.emplace(static_cast<uint32_t>(stack)).second)
+    append(RecordType::read_back, Encoder().id(stack));
 }
 
 bool Recorder::is_new_note(std::string_view sentence) {

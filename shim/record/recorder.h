@@ -84,6 +84,18 @@ class Recorder {
   bool logs_placement() const { return live().placement.load(std::memory_order_relaxed) != 0; }
   [[gnu::noinline]] void place(const format::Placement& entry);
 
+  // Once for each device.
+  void name_pool(format::Account device, std::string_view framework) {
+    if ((named_pools_ >> device & 1) != 0) return;
+    named_pools_ |= uint64_t{1} << device;
+    describe(format::RecordType::pool, format::Encoder().number(device).text(framework));
+  }
+  void pool_failure(format::Account device, uint64_t size);
+
+  // Needs no lock.
+  bool has_launched() const { return has_launched_.load(std::memory_order_relaxed); }
+  void read_back(format::StackId stack);
+
   // After a failure: notes which other profiled processes are alive, and so may hold the card.
   void look_around();
 
@@ -165,6 +177,10 @@ class Recorder {
   format::DeviceIdentity devices_[format::kMaxDevices] = {};
   uint64_t unlimited_capacities_[format::kMaxDevices] = {};
   uint64_t used_devices_ = 0;  // a bit each
+  uint64_t named_pools_ = 0;
+  uint64_t pool_failures_ = 0;
+  std::atomic<bool> has_launched_ = false;
+  FlatMap<bool> read_backs_;
   Interner kernels_;
   Interner notes_;
   FlatMap<bool> contexts_;

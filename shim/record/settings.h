@@ -19,7 +19,7 @@ struct Settings {
   uint64_t max_capture = format::kDefaultMaxCapture;
   uint64_t limit = kNoLimit;
 
-  bool native_stacks = true;
+  format::StackKinds stacks;
   bool placement = false;
   Text placement_file;  // absolute; empty for standard error
   Text other_nvtx_tool;

@@ -19,7 +19,14 @@ uint32_t StackTable::module(format::Bytes identity, uint64_t address) {
   return module->id + 1;
 }
 
-format::StackId StackTable::add(const Located& located) {
+std::string_view StackTable::key_with_python(const Trace& trace, const CPython& python) {
+  key_.truncate(0);
+  if (!key_.append(trace.bytes()) || !python_.take(python, key_))
+    recorder_.lose(format::kLostMemory);
+  return view(key_);
+}
+
+format::StackId StackTable::add(const Located& located, const CPython* python, bool wants_native) {
   if (!located.frames.ok()) return format::StackId::none;
   format::Encoder record;
   for (format::Decoder in(located.frames.bytes()); in.remaining() > 0;) {
@@ -28,20 +35,23 @@ format::StackId StackTable::add(const Located& located) {
     const uint32_t number = module(identity, address - 1);
     record.number(number).number(address - (number != 0 ? base_of(identity) : 0));
   }
-  if (record.bytes().empty()) {
+  if (record.bytes().empty() && wants_native) {
     recorder_.finding("no_stacks",
                       "some stacks could not be taken; install libunwind (libunwind.so.8)");
-    return format::StackId::none;
   }
+  if (python != nullptr && *python->obstacle() != '\0')
+    recorder_.finding("no_python_stacks", python->obstacle());
+  if (python != nullptr) python_.encode(*python, record);
+  if (record.bytes().empty()) return format::StackId::none;
   const auto stack = record.ok() ? stacks_.intern(text_of(record.bytes())) : std::nullopt;
   if (!stack) return format::StackId::none;
   if (stack->added) recorder_.describe(format::RecordType::stack, record);
   return format::StackId{stack->id + 1};
 }
 
-void StackTable::remember(const Trace& trace, format::StackId stack) {
+void StackTable::remember(std::string_view key, format::StackId stack) {
   if (!stack_of_trace_.push(stack)) return;
-  const auto interned = traces_.intern(trace.bytes());
+  const auto interned = traces_.intern(key);
   if (!interned || !interned->added) stack_of_trace_.truncate(stack_of_trace_.size() - 1);
 }
 

@@ -6,30 +6,39 @@
 #include "shim/base/interner.h"
 #include "shim/record/recorder.h"
 #include "shim/stacks/modules.h"
+#include "shim/stacks/python_table.h"
 
 namespace gpumem::shim {
 
 class StackTable {
  public:
-  explicit StackTable(Recorder& recorder) : recorder_(recorder) {}
+  explicit StackTable(Recorder& recorder) : recorder_(recorder), python_(recorder) {}
 
-  std::optional<format::StackId> find(const Trace& trace) {
-    const std::optional<uint32_t> number = traces_.find(trace.bytes());
+  // Takes the thread's Python frames too, if there is an interpreter. The key is good while the
+  // lock is held.
+  std::string_view key_of(const Trace& trace, const CPython* python) {
+    return python == nullptr ? trace.bytes() : key_with_python(trace, *python);
+  }
+  std::optional<format::StackId> find(std::string_view key) {
+    const std::optional<uint32_t> number = traces_.find(key);
     return number ? std::optional(stack_of_trace_[*number]) : std::nullopt;
   }
 
-  // None without memory, or if the stack has no frame of the program's.
-  format::StackId add(const Located& located);
-  void remember(const Trace& trace, format::StackId stack);
+  // After key_of(). None without memory, or if the stack has no frame of the program's.
+  format::StackId add(const Located& located, const CPython* python, bool wants_native);
+  void remember(std::string_view key, format::StackId stack);
 
   // Given loaded_modules(): whether the addresses of one that was in a stack may now come to mean
   // other code. They have then been forgotten.
   bool forget_unloaded(const format::Encoder& loaded);
 
  private:
+  std::string_view key_with_python(const Trace& trace, const CPython& python);
   uint32_t module(format::Bytes identity, uint64_t address);
 
   Recorder& recorder_;
+  PythonTable python_;
+  Vec<char> key_;
   Interner traces_;
   Vec<format::StackId> stack_of_trace_;
   Interner stacks_;

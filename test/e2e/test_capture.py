@@ -199,10 +199,11 @@ def test_the_first_format_still_opens():
 def test_the_second_format_still_opens(tmp_path):
     kept = shutil.copytree(ROOT / "test/data/format-2", tmp_path / "capture")
     expected = json.loads((kept / "report.json").read_text())
-    # Its events are enough for a field that its saved report lacks.
+    # Its events are enough for fields that its saved report lacks.
+    later = {"after_warmup", "reserved_peak", "outside_peak", "outside", "fragmentation"}
     text = output_of(GPUMEM, "report", kept, "--format", "json")
-    assert '"after_warmup"' in text
-    report = json.loads(text, object_hook=lambda o: {k: o[k] for k in o if k != "after_warmup"})
+    assert all(f'"{name}"' in text for name in later)
+    report = json.loads(text, object_hook=lambda o: {k: o[k] for k in o if k not in later})
     assert report == report_of(kept / "report.json") == expected
     # These follow from its command.
     [failure] = expected["out_of_memory"]

@@ -35,6 +35,15 @@ inline Character first_character(std::string_view text) {
   return valid ? Character{code, length} : Character{};
 }
 
+// Calls put(char) with each byte of the character's UTF-8.
+template <class Put>
+void put_utf8(uint32_t code, Put put) {
+  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr unsigned kLeads[] = {0, 0xc0, 0xe0, 0xf0};
+  put(static_cast<char>(kLeads[trailing] | code >> 6 * trailing));
+  for (int left = trailing; left-- > 0;) put(static_cast<char>(0x80 | (code >> 6 * left & 0x3f)));
+}
+
 // Calls put(std::string_view) with each piece of the result.
 template <class Put>
 void put_printable(std::string_view text, Put put) {

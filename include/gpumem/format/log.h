@@ -35,7 +35,8 @@ enum class EventType : uint8_t {
   restore = 4,   // takes back a free, because the driver refused the call
   restore_teardown = 5,
   failure = 6,  // out of memory
-  // A block changes its role, and so its site. These come in pairs, and are no call's.
+  // A block changes its role, and so its site. These come in pairs, and are no call's. When
+  // mapped memory becomes a pool's segment, the second has the address at which it is mapped.
   move_out = 7,
   move_in = 8,
   untidy = 9,        // a tidy scope left this block behind; address: that scope

@@ -60,14 +60,24 @@ enum class RecordType : uint32_t {
   // A program or library; they count from 1. Its name, its path, its build id, and for a file with
   // no build id its size and its time of change in ns, or zeros.
   module = 9,
-  stack = 10,    // innermost first: module, return address less its base; or 0, the address
+  // Innermost first: module, return address less its base; or 0, the address. Then its Python
+  // frames, innermost first: 0, kPythonFrame | the frame's number << 1 | whether it is the
+  // outermost of a native call of the evaluator.
+  stack = 10,
   scope = 11,    // parent, name, StepRank
   context = 12,  // device, stack, scope; written when a context is made there
   step = 13,     // the scope that --steps counted to its end
   // The RANDOM of another process's name; open: a GuardedWord, the ns from this process's start to
   // the last of its failures at which that one was alive. A kill leaves no time behind.
   sighting = 14,
+  python_frame = 15,  // function, file, line or 0; they count from 0
+  pool = 16,          // device, the framework whose pool reports its blocks there
+  // A pool gave up on a request: device, its size, the process's events and failures so far.
+  pool_failure = 17,
+  read_back = 18,  // a stack that copied from a device to the host after a kernel was launched
 };
+
+inline constexpr uint64_t kPythonFrame = uint64_t{1} << 63;
 
 struct RecordHeader {
   uint32_t checksum;  // of the other three fields and the sealed bytes

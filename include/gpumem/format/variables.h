@@ -60,11 +60,15 @@ inline bool is_one_of(const char* value, std::initializer_list<const char*> word
 
 inline constexpr const char* kStacksChoices = "all, native, python or none";
 
-// Whether a value of kStacksVariable asks for native stacks. Nothing if it is none of the choices.
-inline std::optional<bool> wants_native_stacks(const char* value) {
-  if (is_one_of(value, {"all", "native"})) return true;
-  if (is_one_of(value, {"python", "none"})) return false;
-  return std::nullopt;
+struct StackKinds {
+  bool native = true;
+  bool python = true;
+};
+
+// What a value of kStacksVariable asks for. Nothing if it is none of the choices.
+inline std::optional<StackKinds> stack_kinds(const char* value) {
+  if (!is_one_of(value, {"all", "native", "python", "none"})) return std::nullopt;
+  return StackKinds{is_one_of(value, {"all", "native"}), is_one_of(value, {"all", "python"})};
 }
 
 // What a value of kPlacementVariable asks for.

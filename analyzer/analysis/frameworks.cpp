@@ -1,0 +1,99 @@
+#include "analyzer/analysis/frameworks.h"
+
+#include <fmt/format.h>
+
+#include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
+
+namespace gpumem::analysis {
+namespace {
+
+constexpr size_t kReadBacksListed = 12;
+
+// By the start of the name of a library that is in the allocation's stack.
+constexpr std::pair<const char*, const char*> kUnseenPools[] = {{"libtensorflow", "TensorFlow"},
+                                                                {"xla_cuda_plugin", "JAX"},
+                                                                {"librmm", "RMM"},
+                                                                {"libonnxruntime", "ONNX Runtime"},
+                                                                {"libpaddle", "PaddlePaddle"}};
+
+std::optional<std::string> why_pool_is_unseen(const report::Stack& stack) {
+  for (const report::Frame& frame : stack) {
+    const std::string library = frame.library.value_or("");
+    if (library.starts_with("libc10_cuda")) {
+      return "PyTorch reported no blocks, as with backend:cudaMallocAsync or with caching off, so "
+             "in_use is not known; each tensor is then a driver allocation, and in the peak";
+    }
+    for (const auto& [start, name] : kUnseenPools) {
+      if (!library.starts_with(start)) continue;
+      return fmt::format(
+          "gpumem cannot see into {}'s pool, so in_use is not known, and the peak is the "
+          "size of the pool",
+          name);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_pinned_cache(const Run& run, size_t process, format::SiteId site) {
+  const capture::Summary& summary = run.process(process);
+  if (summary.sites[index_of(site)].account != format::kPinned) return false;
+  const std::optional<std::string> library = run.sites.library(run.sites.group(process, site));
+  return library ? library == "libtorch_cuda.so" : !summary.pools.empty();
+}
+
+void add_pool_findings(const Run& run, report::Report& report) {
+  std::set<report::Finding> findings;
+  for (size_t process = 0; process < run.endings.size(); ++process) {
+    const capture::Summary& summary = run.process(process);
+    for (const capture::SiteRecord& site : summary.sites) {
+      if (!format::is_device(site.account) ||
+          run.counters({process, site.account}).allocations == 0 ||
+          run.counters({process, format::in_use_of(site.account)}).allocations > 0)
+        continue;
+      if (const auto why = why_pool_is_unseen(run.sites.stack(process, site.stack)))
+        findings.insert({"pool_unseen", *why});
+    }
+    uint64_t failures = 0;
+    for (const capture::PoolFailure& failure : summary.pool_failures) {
+      if (std::exchange(failures, failure.failures) != failure.failures) continue;
+      findings.insert({"pool_refused",
+                       fmt::format("PyTorch refused {} without asking the driver, as it does past "
+                                   "set_per_process_memory_fraction",
+                                   human_size(failure.size))});
+      break;
+    }
+  }
+  std::ranges::copy(findings, std::back_inserter(report.findings));
+}
+
+void add_read_backs(const Run& run, report::Report& report) {
+  if (!report.simulated) return;
+  std::vector<std::string> places;
+  for (size_t process = 0; process < run.endings.size(); ++process) {
+    for (const format::StackId id : run.process(process).read_backs) {
+      const report::Stack& stack = run.sites.stack(process, id);
+      const std::string place = stack.empty() ? "The program" : report::headline_with_via(stack);
+      if (std::ranges::count(places, place) == 0) places.push_back(place);
+    }
+  }
+  std::ranges::sort(places);
+  if (places.size() > kReadBacksListed + 1) {
+    const size_t rest = places.size() - kReadBacksListed;
+    places.resize(kReadBacksListed);
+    places.push_back(fmt::format("Each of {} more places", rest));
+  }
+  std::vector<std::string> caveats;
+  caveats.reserve(places.size());
+  for (const std::string& place : places) {
+    caveats.push_back(place +
+                      " read values back from kernels that did not run; if they steer the "
+                      "program, its memory differs on hardware.");
+  }
+  report.simulated->caveats.insert(report.simulated->caveats.begin(), caveats.begin(),
+                                   caveats.end());
+}
+
+}  // namespace gpumem::analysis

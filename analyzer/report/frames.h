@@ -1,0 +1,25 @@
+// Which frames of a stack tell the reader something. The JSON report has them all.
+#pragma once
+
+#include "analyzer/report/site.h"
+
+namespace gpumem::report {
+
+// Without its return type, template arguments and parameters.
+std::string short_name(std::string_view function);
+// That of a native frame; a Python frame's name as it is.
+inline std::string function_name(const Frame& frame) {
+  return frame.language ? frame.function : short_name(frame.function);
+}
+
+// The program's own: not the inside of a framework or of a header's templates, a run of nameless
+// ones, or what comes before main.
+Stack telling_frames(const Stack& stack);
+
+// The innermost Python frame, if it is a framework's and the program's own lie further out.
+std::optional<Frame> framework_frame(const Stack& stack);
+
+// Sites that differ only in frames that are left out become one.
+Sites folded(const Sites& sites);
+
+}  // namespace gpumem::report

@@ -1,0 +1,77 @@
+#include "analyzer/report/pool_text.h"
+
+#include <fmt/format.h>
+
+#include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
+#include "analyzer/report/table.h"
+
+namespace gpumem::report {
+namespace {
+
+constexpr size_t kRowsShown = 3;
+
+std::string layout_text(const Fragmentation& pool) {
+  return fmt::format("{} was in use of the {} that it held, and its largest free block was {}",
+                     human_size(pool.in_use), human_size(pool.reserved),
+                     human_size(pool.largest_free));
+}
+
+}  // namespace
+
+std::string pool_name(const std::string& source) {
+  return source == "pytorch" ? "PyTorch's pool" : "the pool";
+}
+
+std::string pinned_table(const Fragmentation& pool) {
+  Table table("rrrl");
+  table.add({"segment", "free", "pinned by"});
+  for (const PinnedSegment& segment :
+       std::span(pool.pinned).first(std::min(pool.pinned.size(), kRowsShown))) {
+    table.add(
+        {human_size(segment.size), human_size(segment.free), human_size(bytes_of(segment.holders)),
+         segment.holders.empty()
+             ? ""
+             : (segment.holders.size() > 1 ? "most from " : "") + one_line(segment.holders[0])});
+  }
+  return table.has_body() ? table.text(4) : "";
+}
+
+std::string share_section(const std::string& source, const PoolShare& share) {
+  std::string out =
+      "\n" +
+      paragraph("  ", fmt::format(
+                          "At most {} was {}'s, and {} outside it.{}",
+                          human_size(share.reserved_peak), pool_name(source),
+                          share.outside_peak > 0 ? human_size(share.outside_peak) : "nothing",
+                          share.fragmentation
+                              ? " At the pool's largest, " + layout_text(*share.fragmentation) + "."
+                              : ""));
+  // A tenth of slack is what any pool has.
+  if (const auto& pool = share.fragmentation;
+      pool && pool->reserved - pool->in_use > pool->reserved / 10)
+    out += pinned_table(*pool);
+  if (!share.outside.empty())
+    out += "\n  Outside the pool\n" + sites_text(share.outside, share.outside_peak, kRowsShown);
+  return out;
+}
+
+std::string verdict_sentence(const PoolFailure& failure) {
+  const std::string request = human_size(failure.requested);
+  if (failure.verdict == "fragmented")
+    return fmt::format("FRAGMENTED: {} would have fitted, but not in one piece: {}.", request,
+                       layout_text(failure));
+  if (failure.verdict == "too_large") {
+    return fmt::format(
+        "TOO LARGE FOR THE CARD: {} on top of the {} in use would not fit however it were packed.",
+        request, human_size(failure.in_use));
+  }
+  return fmt::format(
+      "TAKEN OUTSIDE THE POOL: the card has room for {} on top of the {} in use, but {}.", request,
+      human_size(failure.in_use),
+      failure.outside > 0 ? human_size(failure.outside) +
+                                " was held outside this pool, beside what gpumem does not count"
+                          : "the rest went to what gpumem does not count, such as other programs");
+}
+
+}  // namespace gpumem::report

@@ -1,0 +1,82 @@
+// PyTorch's caching allocator tells its profiler of every block, through functions of libc10.so.
+// These take their place, and call them in turn. They come under the allocator's mutex.
+#include <dlfcn.h>
+
+#include "shim/base/guest.h"
+#include "shim/process/caller.h"
+
+namespace gpumem::shim {
+namespace {
+
+// A c10::Device, as the whole register that it comes in.
+using Device = uint64_t;
+
+// Nothing for any but a CUDA device of a process that is recording.
+std::optional<format::Account> account_of(Device device) {
+  const Process* process = existing_process();
+  const format::Account index = device >> 8 & 0xff;
+  const bool ours = (device & 0xff) == 1 && process != nullptr && process->recording;
+  return ours && format::is_device(index) ? std::optional(index) : std::nullopt;
+}
+
+// RTLD_NEXT does not reach a library that Python loaded.
+template <class Function>
+Function* original(std::atomic<Function*>& known, const char* name) {
+  if (known == nullptr) {
+    const Discreet discreet;
+    void* library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+    known =
+        reinterpret_cast<Function*>(real_dlsym()(library != nullptr ? library : RTLD_NEXT, name));
+  }
+  return known;
+}
+
+// Each event carries PyTorch's own total, so a block that we missed shows at once.
+void compare(Process& process, format::Account device, int64_t change, uint64_t allocated) {
+  process.pytorch_bytes[device] += change;
+  if (process.pytorch_bytes[device] == allocated) return;
+  process.recorder.problem(
+      "in_use differs from PyTorch's own count: a block was not seen, or lies in "
+      "memory that is not a GPU's");
+}
+
+void note_block(void* address, int64_t change, uint64_t allocated, format::Account device) {
+  if (change > 0) {
+    return with_caller([&](Process& process) {
+      process.recorder.name_pool(device, "pytorch");
+      const bool done =
+          process.ledger.add_pool_block(key_of(address), change) == Ledger::Answer::done;
+      compare(process, device, done ? change : 0, allocated);
+    });
+  }
+  with_lock(*existing_process(), [&](Process& process) {
+    // A block is gone already if its context was reset.
+    process.ledger.remove_pool_block(key_of(address));
+    compare(process, device, change, allocated);
+  });
+}
+
+}  // namespace
+}  // namespace gpumem::shim
+
+// Before 2.0 the totals were signed, which changes only the names.
+#define GPUMEM_DEFINE_PYTORCH_HOOKS(totals)                                                        \
+  GPUMEM_EXPORT void _ZN3c1027reportMemoryUsageToProfilerEPvl##totals##NS_6DeviceE(                \
+      void* address, int64_t change, uint64_t allocated, uint64_t reserved, uint64_t device) {     \
+    using namespace gpumem::shim;                                                                  \
+    static constinit std::atomic<void (*)(void*, int64_t, uint64_t, uint64_t, Device)> next;       \
+    if (const auto account = account_of(device)) note_block(address, change, allocated, *account); \
+    if (auto* function = original(next, __func__))                                                 \
+      function(address, change, allocated, reserved, device);                                      \
+  }                                                                                                \
+  GPUMEM_EXPORT void _ZN3c1027reportOutOfMemoryToProfilerEl##totals##NS_6DeviceE(                  \
+      int64_t wanted, uint64_t allocated, uint64_t reserved, uint64_t device) {                    \
+    using namespace gpumem::shim;                                                                  \
+    static constinit std::atomic<void (*)(int64_t, uint64_t, uint64_t, Device)> next;              \
+    if (const auto account = account_of(device))                                                   \
+      with_process([&](Process& process) { process.recorder.pool_failure(*account, wanted); });    \
+    if (auto* function = original(next, __func__)) function(wanted, allocated, reserved, device);  \
+  }
+
+GPUMEM_DEFINE_PYTORCH_HOOKS(mm)
+GPUMEM_DEFINE_PYTORCH_HOOKS(ll)

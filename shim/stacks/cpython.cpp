@@ -1,0 +1,184 @@
+#include "shim/stacks/cpython.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+
+#include "gpumem/base/printable.h"
+#include "shim/base/guest.h"
+#include "shim/loader/driver.h"
+
+namespace gpumem::shim {
+
+// Offsets in CPython's structs, for 64-bit builds with a GIL. -1 where a version has no such field.
+struct CPython::Layout {
+  int minor;
+  int frame_in_thread, frame_in_cframe;
+  int previous, code, position, owner, is_entry;
+  int file, name, first_line, line_table, first_traceable, code_size;
+  int ascii_data, wide_data;
+};
+
+namespace {
+
+// clang-format off
+constexpr CPython::Layout kLayouts[] = {
+    //   thread   frame                   code                           str
+    { 9, 24, -1,  24, 32, 104, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72},
+    {10, 24, -1,  24, 32,  96, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72},
+    {11, 56,  8,  48, 32,  56, 69, 68,    112, 128, 72, 136, 168, 184,   48, 72},
+    {12, 56,  0,   8,  0,  56, 70, -1,    112, 128, 68, 136, 176, 192,   40, 56},
+    {13, 72, -1,   8,  0,  56, 70, -1,    112, 128, 68, 136, 184, 200,   40, 56},
+    {14, 72, -1,   8,  0,  56, 74, -1,    112, 128, 68, 136, 192, 208,   40, 56},
+};
+// clang-format on
+
+// The same in every version.
+constexpr int kObjectType = 8;
+constexpr int kObjectLength = 16;
+constexpr int kBytesData = 32;
+constexpr int kStrState = 32;
+constexpr int kTypeBasicSize = 32;
+constexpr char kOwnedByGenerator = 1;
+constexpr char kOwnedByEvaluator = 3;  // or more
+
+template <class T>
+T field(const char* object, int offset) {
+  T value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+const char* pointer(const char* object, int offset) { return field<const char*>(object, offset); }
+
+void* symbol(const char* name) { return real_dlsym()(RTLD_DEFAULT, name); }
+
+template <class Function>
+bool bind(Function*& function, const char* name) {
+  function = reinterpret_cast<Function*>(symbol(name));
+  return function != nullptr;
+}
+
+// As PY_VERSION_HEX. Before 3.11 there is only the text.
+unsigned long version_of(const char* (*text)()) {
+  if (const void* number = symbol("Py_Version")) return *static_cast<const unsigned long*>(number);
+  char* rest = nullptr;
+  const unsigned long major = std::strtoul(text(), &rest, 10);
+  return major << 24 | (*rest == '.' ? std::strtoul(rest + 1, nullptr, 10) : 0) << 16 | 0xf0;
+}
+
+}  // namespace
+
+bool PythonText::append_utf8(Vec<char>& out) const {
+  bool stored = true;
+  for (size_t index = 0; index < bytes.size(); index += width) {
+    uint32_t code = 0;
+    std::memcpy(&code, bytes.data() + index, width);
+    // How Python keeps a byte of a file's name that is not UTF-8.
+    if (code >= 0xdc80 && code <= 0xdcff) {
+      stored &= out.push(static_cast<char>(code));
+    } else {
+      put_utf8(code, [&](char byte) { stored &= out.push(byte); });
+    }
+  }
+  return stored;
+}
+
+const CPython* CPython::find() {
+  static constinit std::atomic<const CPython*> found = nullptr;
+  static constinit std::atomic<bool> looked = false;
+  // Threads that race here each make their own, rather than wait for one that needs the loader.
+  if (!looked.load(std::memory_order_acquire)) {
+    const Discreet discreet;
+    const char* (*version_text)() = nullptr;
+    if (auto* python = bind(version_text, "Py_GetVersion") ? create<CPython>() : nullptr) {
+      python->choose_layout(version_of(version_text));
+      found = python;
+    }
+    dlerror();
+    looked.store(true, std::memory_order_release);
+  }
+  return found.load(std::memory_order_acquire);
+}
+
+void CPython::choose_layout(unsigned long version) {
+  const int minor = static_cast<int>(version >> 16 & 0xff);
+  const Layout* layout = std::ranges::find(kLayouts, minor, &Layout::minor);
+  code_type_ = static_cast<const char*>(symbol("PyCode_Type"));
+  const char* kind = "";
+  if (symbol("_Py_MergeZeroLocalRefcount") != nullptr) {
+    kind = "a free-threaded build of ";
+  } else if ((version & 0xf0) < 0xc0) {
+    kind = "a preview of ";
+  } else if (version >> 24 == 3 && layout != std::end(kLayouts)) {
+    kind = "an unusual build of ";
+    if (code_type_ != nullptr &&
+        field<ptrdiff_t>(code_type_, kTypeBasicSize) == layout->code_size &&
+        bind(is_initialized_, "Py_IsInitialized") && bind(line_at_, "PyCode_Addr2Line") &&
+        bind(is_finalizing_, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+        bind(thread_state_, "PyGILState_GetThisThreadState")) {
+      layout_ = layout;
+      return;
+    }
+  }
+  std::snprintf(
+      obstacle_, sizeof obstacle_,
+      "its stacks have no Python frames: it runs %sPython %lu.%d, and gpumem knows 3.9 to 3.14",
+      kind, version >> 24 & 0xff, minor);
+}
+
+void CPython::walk(Vec<PythonFrame>& frames) const {
+  frames.truncate(0);
+  if (layout_ == nullptr || is_initialized_() == 0 || is_finalizing_() != 0) return;
+  const Layout& at = *layout_;
+  const char* frame = thread_state_();
+  if (frame != nullptr) frame = pointer(frame, at.frame_in_thread);
+  if (frame != nullptr && at.frame_in_cframe >= 0) frame = pointer(frame, at.frame_in_cframe);
+
+  for (; frame != nullptr && frames.size() < kDeepest; frame = pointer(frame, at.previous)) {
+    const char owner = at.owner >= 0 ? frame[at.owner] : kOwnedByGenerator;
+    // From 3.14 on, the low bits are tags.
+    const auto* code =
+        reinterpret_cast<const char*>(field<uintptr_t>(frame, at.code) & ~uintptr_t{7});
+    if (owner < kOwnedByEvaluator && code != nullptr && pointer(code, kObjectType) == code_type_) {
+      const ptrdiff_t offset = at.minor >= 11 ? pointer(frame, at.position) - (code + at.code_size)
+                                              : field<int>(frame, at.position) * (at.minor - 8);
+      // Python's own tracebacks leave out a frame that has not begun.
+      const bool begun =
+          owner == kOwnedByGenerator || offset >= 2 * field<int>(code, at.first_traceable);
+      if (begun &&
+          !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false}))
+        return;
+    }
+    const bool is_entry = at.minor < 11 || owner >= kOwnedByEvaluator ||
+                          (at.is_entry >= 0 && frame[at.is_entry] != 0);
+    if (is_entry && !frames.empty()) frames.back().is_entry = true;
+  }
+}
+
+PythonText CPython::text(const char* object) const {
+  const auto state = field<uint8_t>(object, kStrState);
+  const unsigned width = state >> 2 & 7;
+  const bool compact = (state & 0x20) != 0;
+  const char* data = compact
+                         ? object + ((state & 0x40) != 0 ? layout_->ascii_data : layout_->wide_data)
+                         : pointer(object, layout_->wide_data);
+  if (data == nullptr || width == 0 || width > 4) return {{}, 1};
+  return {{data, field<size_t>(object, kObjectLength) * width}, width};
+}
+
+PythonCode CPython::describe(const char* code) const {
+  const char* table = pointer(code, layout_->line_table);
+  return {{code + layout_->first_line, sizeof(int)},
+          text(pointer(code, layout_->file)),
+          text(pointer(code, layout_->name)),
+          {table + kBytesData, field<size_t>(table, kObjectLength)}};
+}
+
+uint32_t CPython::line(const PythonFrame& frame) const {
+  return std::max(line_at_(frame.code, static_cast<int>(frame.offset)), 0);
+}
+
+}  // namespace gpumem::shim

@@ -1,0 +1,65 @@
+// Reads the calling thread's Python frames, without the GIL: most allocations are made without it,
+// and a thread's own frames cannot change while it is here.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "gpumem/base/vec.h"
+
+namespace gpumem::shim {
+
+struct PythonFrame {
+  const char* code;  // its code object
+  uint32_t offset;   // of its instruction, in bytes
+  bool is_entry;     // the outermost of one native call of the evaluator
+};
+
+// A str's characters, each `width` bytes wide.
+struct PythonText {
+  std::string_view bytes;
+  unsigned width;
+
+  bool append_utf8(Vec<char>& out) const;
+};
+
+// All that a code object's frames' names and lines depend on.
+struct PythonCode {
+  std::string_view first_line;
+  PythonText file;
+  PythonText name;
+  std::string_view line_table;
+};
+
+class CPython {
+ public:
+  static constexpr size_t kDeepest = 256;
+
+  // Null if the process has none. It asks the loader the first time, so not under the lock.
+  static const CPython* find();
+
+  // Empty if its frames can be read.
+  const char* obstacle() const { return obstacle_; }
+
+  // Innermost first. A deeper stack loses its outer end.
+  void walk(Vec<PythonFrame>& frames) const;
+  PythonCode describe(const char* code) const;
+  // 0 if it has none.
+  uint32_t line(const PythonFrame& frame) const;
+
+  struct Layout;
+
+ private:
+  void choose_layout(unsigned long version);
+  PythonText text(const char* object) const;
+
+  const Layout* layout_ = nullptr;
+  const char* code_type_ = nullptr;
+  int (*is_initialized_)() = nullptr;
+  int (*is_finalizing_)() = nullptr;
+  const char* (*thread_state_)() = nullptr;
+  int (*line_at_)(const char*, int) = nullptr;
+  char obstacle_[128] = {};
+};
+
+}  // namespace gpumem::shim

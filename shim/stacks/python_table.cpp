@@ -1,0 +1,58 @@
+#include "shim/stacks/python_table.h"
+
+namespace gpumem::shim {
+
+std::optional<uint32_t> PythonTable::code_number(const CPython& python, const char* code) {
+  const PythonCode content = python.describe(code);
+  const std::string_view parts[] = {content.first_line, content.name.bytes, content.file.bytes,
+                                    content.line_table};
+  if (const uint32_t* last = addresses_.find(reinterpret_cast<uintptr_t>(code))) {
+    std::string_view rest = codes_[*last];
+    const auto comes_next = [&](std::string_view part) {
+      if (!rest.starts_with(part)) return false;
+      rest.remove_prefix(part.size());
+      return true;
+    };
+    if (std::ranges::all_of(parts, comes_next) && rest.empty()) return *last;
+  }
+  scratch_.truncate(0);
+  if (!std::ranges::all_of(parts, [&](std::string_view part) { return scratch_.append(part); }))
+    return std::nullopt;
+  const auto interned = codes_.intern(view(scratch_));
+  if (!interned) return std::nullopt;
+  addresses_.set(reinterpret_cast<uintptr_t>(code), interned->id);
+  return interned->id;
+}
+
+bool PythonTable::take(const CPython& python, Vec<char>& key) {
+  python.walk(taken_);
+  for (const PythonFrame& frame : taken_) {
+    const std::optional<uint32_t> code = code_number(python, frame.code);
+    // The top bit, which no return address has, keeps the two kinds of frame apart.
+    const uint64_t word = format::kPythonFrame | uint64_t{code.value_or(0)} << 32 |
+                          uint64_t{frame.offset} << 1 | (frame.is_entry ? 1 : 0);
+    if (!code || !key.append({reinterpret_cast<const char*>(&word), sizeof word})) return false;
+  }
+  return true;
+}
+
+void PythonTable::encode(const CPython& python, format::Encoder& stack) {
+  for (const PythonFrame& frame : taken_) {
+    const PythonCode content = python.describe(frame.code);
+    format::Encoder record;
+    for (const PythonText& text : {content.name, content.file}) {
+      scratch_.truncate(0);
+      text.append_utf8(scratch_);
+      record.text(view(scratch_));
+    }
+    record.number(python.line(frame));
+    const auto* bytes = reinterpret_cast<const char*>(record.bytes().data());
+    const auto known = record.ok() ? frames_.intern({bytes, record.bytes().size()}) : std::nullopt;
+    if (!known) return;
+    if (known->added) recorder_.describe(format::RecordType::python_frame, record);
+    stack.number(0).number(format::kPythonFrame | uint64_t{known->id} << 1 |
+                           (frame.is_entry ? 1 : 0));
+  }
+}
+
+}  // namespace gpumem::shim

@@ -1,0 +1,32 @@
+// Numbers Python's code objects and frames, and records each frame once. Callers hold the process's
+// lock.
+#pragma once
+
+#include "shim/base/interner.h"
+#include "shim/record/recorder.h"
+#include "shim/stacks/cpython.h"
+
+namespace gpumem::shim {
+
+class PythonTable {
+ public:
+  explicit PythonTable(Recorder& recorder) : recorder_(recorder) {}
+
+  // Takes the calling thread's frames, and adds to `key` bytes that tell them from any others.
+  // False without memory.
+  bool take(const CPython& python, Vec<char>& key);
+  // Adds those frames to a stack's record.
+  void encode(const CPython& python, format::Encoder& stack);
+
+ private:
+  std::optional<uint32_t> code_number(const CPython& python, const char* code);
+
+  Recorder& recorder_;
+  Vec<PythonFrame> taken_;
+  Interner codes_;               // by content, since a code object's address is used again
+  FlatMap<uint32_t> addresses_;  // what was last there
+  Interner frames_;
+  Vec<char> scratch_;
+};
+
+}  // namespace gpumem::shim

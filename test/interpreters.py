@@ -1,0 +1,22 @@
+"""Compares gpumem's Python stacks with an interpreter's own."""
+
+import json
+
+from harness import SOURCES, profile
+
+PROGRAM = SOURCES / "python_stacks.py"
+
+
+def python_frames(site):
+    frames = [frame for frame in site["stack"] if frame.get("language") == "python"]
+    return [[frame["function"], frame["file"], frame["line"]] for frame in frames]
+
+
+def assert_stacks_are_the_interpreters(capture, python, stacks="all"):
+    """Gives the sites by their size."""
+    run = profile(capture, python, PROGRAM, options=["--stacks", stacks])
+    expected = {int(size): stack for size, stack in json.loads(run.stdout).items()}
+    sites = {site["bytes"]: site for site in run.sound()["devices"][0]["leaks"]}
+    assert len(expected) == 40
+    assert {size: python_frames(site) for size, site in sites.items()} == expected
+    return sites
