@@ -131,8 +131,10 @@ std::string Document::locate(const Route& route) const {
 }
 
 std::string Document::schema() const {
-  const auto field = json_.find("schema");
-  return field != json_.end() && field->is_string() ? field->get<std::string>() : "";
+  for (const auto& member : json_.items()) {
+    if (lower_case(member.key()) == "schema" && member.value().is_string()) return member.value();
+  }
+  return "";
 }
 
 bool Document::is_a(std::string_view kind, int newest) const {

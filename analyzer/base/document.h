@@ -22,6 +22,8 @@ class Document {
   const Path& path() const { return path_; }
   const Json& json() const { return json_; }
 
+  // Empty if it has none.
+  std::string schema() const;
   // Whether its "schema" is `kind` followed by a version, such as "gpumem.report/1". Throws for a
   // version after `newest`.
   bool is_a(std::string_view kind, int newest) const;
@@ -32,7 +34,6 @@ class Document {
   std::string locate(const Route& route) const;
 
  private:
-  std::string schema() const;
   TreeBuilder parse(const Route& sought) const;
   std::string at(size_t offset) const;
 

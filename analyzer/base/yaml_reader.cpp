@@ -141,7 +141,8 @@ void refuse_tabs(const std::string& text) {
 
 void parse_yaml(const std::string& text, TreeBuilder& tree) {
   refuse_tabs(text);
-  std::istringstream stream(text);
+  // yaml-cpp would let the end of the file close a quote, but not the start of a document.
+  std::istringstream stream(text + (text.ends_with('\n') ? "---\n" : "\n---\n"));
   Events events(tree);
   try {
     YAML::Parser parser(stream);
@@ -150,6 +151,8 @@ void parse_yaml(const std::string& text, TreeBuilder& tree) {
       if (documents == 8) throw BadText{"it is not valid YAML", tree.offset};
     }
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR)
+      throw BadText{"it is not valid YAML: a quote is never closed", text.find_last_of("\"'")};
     const bool star = error.msg.find("anchor") != std::string::npos ||
                       error.msg.find("alias") != std::string::npos;
     const size_t offset = std::min<size_t>(std::max(error.mark.pos, 0), text.size());

@@ -3,12 +3,14 @@
 #include "analyzer/cli/commands.h"
 #include "analyzer/gates/gates.h"
 #include "analyzer/launch/output_files.h"
+#include "gpumem/format/folder.h"
 
 namespace gpumem::cli {
 
 int check(const CheckOptions& options) {
   check_writable(options.output);
   std::vector<launch::Option> others(options.runs.begin(), options.runs.end());
+  for (const Path run : options.runs) others.emplace_back(run / format::kReportName);
   if (options.gates.update_baseline) launch::check_is_none_of(options.gates.baseline, others);
   others.insert(others.end(), {options.gates.baseline, options.gates.budget});
   launch::check_is_none_of(options.output, others);

@@ -47,14 +47,11 @@ void pair_up(const Match& named, std::vector<Match>& matches) {
   };
   // If a line came, went or changed places, the order says little, and equal sizes say more.
   if (named.before.size() != named.after.size() || std::ranges::all_of(by_size, is_even)) {
-    const auto is_in_both = [&](const Holder* holder) {
-      return !by_size[holder->bytes].before.empty() && !by_size[holder->bytes].after.empty();
+    const auto is_unchanged = [&](const Holder* holder) {
+      return is_even(*by_size.find(holder->bytes));
     };
-    std::erase_if(rest.before, is_in_both);
-    std::erase_if(rest.after, is_in_both);
-    for (const auto& [bytes, same] : by_size) {
-      if (!same.before.empty() && !same.after.empty()) matches.push_back(same);
-    }
+    std::erase_if(rest.before, is_unchanged);
+    std::erase_if(rest.after, is_unchanged);
   }
   if (rest.before.size() != rest.after.size() && !rest.before.empty() && !rest.after.empty())
     return matches.push_back(rest);

@@ -5,6 +5,7 @@
 #include "analyzer/base/typed_value.h"
 #include "analyzer/base/yaml.h"
 #include "analyzer/gates/baseline.h"
+#include "analyzer/report/json.h"
 
 namespace gpumem::gates {
 namespace {
@@ -129,12 +130,14 @@ void check_baseline_can_be_written(const Path& path) {
   } catch (const Error&) {
     // One that a merge or a full disk has damaged is just what needs replacing.
     const std::string text = decoded_text(read_text(path, kLargestDocument)).value_or("?");
-    if (trimmed(text).empty() || text.find(kBaselineSchema) != std::string::npos ||
-        (path.extension() == ".json" && text.find("max_") == std::string::npos))
+    const std::string start = replaced(replaced(text.substr(0, 100), "\"", ""), " ", "");
+    if (trimmed(text).empty() ||
+        start.find(std::string("\nschema:") + kBaselineSchema) != std::string::npos ||
+        start.starts_with(std::string("schema:") + kBaselineSchema))
       return;
   }
-  if (document && (document->json().empty() || document->is_a(kBaselineSchema, kVersion) ||
-                   document->is_a("gpumem.report/", 1)))
+  if (document && (document->json() == Json::object() ||
+                   document->is_a(kBaselineSchema, kVersion) || report::is_report(*document)))
     return;
   throw Error(
       "{} is not a baseline, so --update-baseline will not replace it; remove it or name another "

@@ -62,18 +62,19 @@ std::vector<Match> match_processes(const Baseline& saved, const Baseline& run) {
   return matches;
 }
 
-std::vector<std::string> why_not_comparable(const Baseline& saved, const Baseline& run,
-                                            const std::vector<Match>& matches) {
+std::optional<std::string> why_not_comparable(const Baseline& saved, const Baseline& run) {
   if (saved.simulated.has_value() != run.simulated.has_value()) {
-    return {fmt::format("the baseline was {}, and this run was {}; keep a baseline for each",
-                        saved.simulated ? "simulated" : "recorded on hardware",
-                        run.simulated ? "simulated" : "on hardware")};
+    return fmt::format("the baseline was {}, and this run was {}; keep a baseline for each",
+                       saved.simulated ? "simulated" : "recorded on hardware",
+                       run.simulated ? "simulated" : "on hardware");
   }
-  if (saved.warmup != run.warmup) {
-    return {fmt::format(
-        "the baseline was made with --warmup {0} and this check has {1}; give --warmup {0}",
-        saved.warmup, run.warmup)};
-  }
+  if (saved.warmup == run.warmup) return std::nullopt;
+  return fmt::format(
+      "the baseline was made with --warmup {0} and this check has {1}; give --warmup {0}",
+      saved.warmup, run.warmup);
+}
+
+std::vector<std::string> what_is_missing(const std::vector<Match>& matches) {
   std::vector<std::string> reasons;
   for (const auto& [before, now] : matches) {
     if (before == nullptr) continue;
@@ -144,10 +145,10 @@ uint64_t Tolerance::limit_over(uint64_t baseline) const {
 
 void judge_baseline(const Baseline& saved, const Baseline& run, const Tolerance& tolerance,
                     Verdict& verdict) {
+  if (const auto why = why_not_comparable(saved, run)) return verdict.cannot_judge(kGate, *why);
   const std::vector<Match> matches = match_processes(saved, run);
-  const std::vector<std::string> reasons = why_not_comparable(saved, run, matches);
-  for (const std::string& reason : reasons) verdict.cannot_judge(kGate, reason);
-  if (!reasons.empty()) return;
+  const std::vector<std::string> missing = what_is_missing(matches);
+  for (const std::string& reason : missing) verdict.cannot_judge(kGate, reason);
   if (matches.empty()) {
     return verdict.cannot_judge(kGate,
                                 "neither the baseline nor this run allocated memory on a GPU");
@@ -156,6 +157,7 @@ void judge_baseline(const Baseline& saved, const Baseline& run, const Tolerance&
   std::set<std::string> notes;
   const Held nothing{{0, 0}};
   for (const auto& [before, now] : matches) {
+    if (now == nullptr) continue;
     if (before == nullptr) {
       notes.insert(fmt::format("{} is not in the baseline", now->label()));
     } else if (before->program != now->program) {
@@ -172,7 +174,10 @@ void judge_baseline(const Baseline& saved, const Baseline& run, const Tolerance&
       for (const auto& [kind, held] : device.held) {
         const Held& was = old != nullptr ? old->held.at(kind) : nothing;
         if (!was.figure.is_unknown() && (old != nullptr || !held.figure.is_unknown())) {
-          verdict.results.push_back(judge(subject, kind, was, held, tolerance));
+          Result& result = verdict.results.emplace_back(judge(subject, kind, was, held, tolerance));
+          // The work of what is missing may only have moved here.
+          if (!missing.empty() && result.outcome == Outcome::failed)
+            result.outcome = Outcome::cannot_judge;
         } else if (kind == Kind::leak || !held.figure.is_unknown()) {
           notes.insert(
               fmt::format("the baseline does not know the {} on {}, so that is not compared",

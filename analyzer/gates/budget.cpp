@@ -61,7 +61,7 @@ std::vector<Rule> read_rules(const TypedValue* section, const Kinds& kinds) {
 
 Budget read_budget(const Path& path) {
   const Document document(path);
-  if (document.json().contains("schema")) document.require("gpumem.budget/", 1);
+  if (!document.schema().empty()) document.require("gpumem.budget/", 1);
   const Kinds all{Kind::peak, Kind::in_use, Kind::leak, Kind::growth};
   const TypedValue::Fields fields = TypedValue(document).fields(
       keys_of(all, {"devices", "scopes", "libraries", "ignore_leaks", "schema"}));

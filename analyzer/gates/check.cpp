@@ -17,7 +17,11 @@ using report::Report;
 std::vector<std::string> distrust(const Report& report) {
   if (!report.reasons.empty()) return report.reasons;
   if (report.unreliable) return {"its data is unreliable"};
-  if (report.devices.empty() && other_memory(report).empty()) return {"no CUDA use was seen"};
+  const auto is_idle = [](const report::Device& device) {
+    return device.allocations + device.failed_allocations + device.launches.value_or(0) == 0;
+  };
+  if (std::ranges::all_of(report.devices, is_idle) && other_memory(report).empty())
+    return {"no GPU use was seen: nothing was allocated or launched"};
   return {};
 }
 
@@ -25,11 +29,9 @@ void remove_ignored(const IgnoredLeaks& ignored, Baseline& baseline) {
   for (ProcessFigures& process : baseline.processes) {
     for (DeviceFigures& device : process.devices) {
       Held& leaks = device.held[Kind::leak];
-      std::erase_if(leaks.holders, [&](const compare::Holder& leak) {
-        if (!ignored.covers(leak)) return false;
-        leaks.figure.high = leaks.figure.low -= std::min(leak.bytes, leaks.figure.low);
-        return true;
-      });
+      const uint64_t bytes = std::min(ignored.remove_from(leaks.holders), leaks.figure.low);
+      leaks.figure.low -= bytes;
+      leaks.figure.high -= bytes;
     }
   }
   sort_processes(baseline);
@@ -84,7 +86,7 @@ void add_blind_spots(const Report& report, Verdict& verdict) {
 
 void judge(Report& report, const Gates& gates, Verdict& verdict) {
   for (const std::string& reason : distrust(report))
-    verdict.cannot_judge("run", "the run is unreliable: " + reason);
+    verdict.cannot_judge("run", (report.unreliable ? "the run is unreliable: " : "") + reason);
   if (!verdict.results.empty()) return;
   // What it did take may be too much already, but what it would have taken is not known.
   if (const auto why = why_incomplete(report))

@@ -9,21 +9,37 @@
 
 namespace gpumem::gates {
 
+bool IgnoredLeaks::matches(const report::Stack& stack, const std::optional<std::string>& scope,
+                           uint64_t bytes, std::map<std::string, uint64_t>& tally) const {
+  bool matched = false;
+  for (const std::string& pattern : patterns_) {
+    if (!matches_site(pattern, stack, scope)) continue;
+    matched = true;
+    tally[pattern] += bytes;
+  }
+  return matched;
+}
+
 std::vector<std::string> IgnoredLeaks::remove_from(report::Report& report) {
+  if (patterns_.empty()) return {};
   std::map<std::string, uint64_t> ignored;
   const auto remove = [&](report::Holders& holders, bool counted) {
+    if (holders.growing && holders.growth_per_step) {
+      int64_t& growth = *holders.growth_per_step;
+      std::erase_if(*holders.growing, [&](const report::Site& site) {
+        if (!matches(site.stack, site.scope, 0, ignored)) return false;
+        growth -=
+            static_cast<int64_t>(std::min<uint64_t>(site.bytes, std::max<int64_t>(growth, 0)));
+        return true;
+      });
+    }
     if (!holders.leaks) return;
     std::erase_if(*holders.leaks, [&](const report::Site& site) {
-      bool matched = false;
-      for (const std::string& pattern : patterns_) {
-        if (!matches_site(pattern, site.stack, site.scope)) continue;
-        matched = true;
-        if (counted) ignored[pattern] += site.bytes;
-      }
-      if (!matched) return false;
       const compare::Holder holder = compare::holders_of({site})[0];
-      removed_.emplace(holder.place, holder.scope);
-      return true;
+      const bool matched = matches(site.stack, site.scope, counted ? site.bytes : 0, ignored);
+      if (matched) removed_.emplace(holder.place, holder.scope);
+      if (!matched && !counted) left_.emplace(Name(holder.place, holder.scope), site.bytes);
+      return matched;
     });
   };
   for (report::Device& device : report.devices) {
@@ -39,19 +55,40 @@ std::vector<std::string> IgnoredLeaks::remove_from(report::Report& report) {
   }
   std::vector<std::string> notes;
   for (const std::string& pattern : patterns_) {
-    notes.push_back(fmt::format(
-        "the budget's ignore_leaks pattern '{}' matches {}", pattern,
-        ignored.contains(pattern) ? human_size(ignored[pattern]) + " of leaks" : "nothing"));
+    const char* nothing = ignored.contains(pattern) ? "growth alone" : "nothing";
+    const uint64_t bytes = ignored.contains(pattern) ? ignored.at(pattern) : 0;
+    notes.push_back(fmt::format("the budget's ignore_leaks pattern '{}' matches {}", pattern,
+                                bytes > 0 ? human_size(bytes) + " of leaks" : nothing));
   }
   return notes;
 }
 
-bool IgnoredLeaks::covers(const compare::Holder& leak) const {
-  const report::Stack stack = leak.stack.empty() ? compare::frames_of(leak.place) : leak.stack;
-  return (leak.stack.empty() && removed_.contains({leak.place, leak.scope})) ||
-         std::ranges::any_of(patterns_, [&](const std::string& pattern) {
-           return matches_site(pattern, stack, leak.scope);
-         });
+uint64_t IgnoredLeaks::remove_from(compare::Holders& leaks) const {
+  // Of those that share a name, the nearest in size stands for each that the run still has.
+  std::set<const compare::Holder*> wanted;
+  for (const auto& [name, bytes] : left_) {
+    std::multimap<uint64_t, const compare::Holder*> by_distance;
+    for (const compare::Holder& leak : leaks) {
+      if (leak.place == name.first && leak.scope == name.second && !wanted.contains(&leak))
+        by_distance.emplace(std::max(leak.bytes, bytes) - std::min(leak.bytes, bytes), &leak);
+    }
+    if (!by_distance.empty()) wanted.insert(by_distance.begin()->second);
+  }
+  compare::Holders kept;
+  uint64_t bytes = 0;
+  std::map<std::string, uint64_t> unused;
+  for (const compare::Holder& leak : leaks) {
+    const report::Stack stack = leak.stack.empty() ? compare::frames_of(leak.place) : leak.stack;
+    const bool by_name = leak.stack.empty() && removed_.contains({leak.place, leak.scope}) &&
+                         !wanted.contains(&leak);
+    if (by_name || matches(stack, leak.scope, 0, unused)) {
+      bytes += leak.bytes;
+    } else {
+      kept.push_back(leak);
+    }
+  }
+  leaks = std::move(kept);
+  return bytes;
 }
 
 }  // namespace gpumem::gates

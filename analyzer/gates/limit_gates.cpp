@@ -86,7 +86,7 @@ class Judge {
     for (const Device& device : report_.devices)
       judge_all(device, is_bystander(report_, device) ? Limits() : general);
     // A leak is one in any memory, but these have no share in a card's peak.
-    for (const Device& other : other_devices(report_)) {
+    for (const Device& other : others_) {
       Limits limits = general;
       std::erase_if(limits, [&](const auto& entry) {
         if (!other.detail) return true;
@@ -110,25 +110,32 @@ class Judge {
 
   void scopes(const Rule& rule) {
     const size_t before = verdict_.results.size();
-    std::set<std::string> seen;
+    std::map<std::string, const report::Scope*> seen;
     for (const report::Scope& scope : report_.detail ? report_.detail->scopes : kNoScopes) {
-      seen.insert(scope.name);
+      seen[scope.name] = &scope;
       for (const Device& device : report_.devices) {
         if (device.device == scope.device && device.host == scope.host &&
             matches_path(rule.pattern, scope.name))
           apply(rule, device, scope, {device.device, device.host, {}, scope.name});
       }
     }
+    for (const auto& [name, scope] : seen) {
+      if (matches_path(rule.pattern, name)) other_leaks(rule, *scope, {{}, {}, {}, name});
+    }
+    if (report_.has_finding("too_many_scopes")) {
+      return verdict_.cannot_judge("budget",
+                                   "the run has too many scopes, and some were not recorded",
+                                   {rule.device, {}, {}, rule.pattern});
+    }
     if (verdict_.results.size() > before) return;
-    const bool saw_all = report_.detail && !report_.has_finding("nvtx_off") &&
-                         !report_.has_finding("too_many_scopes");
+    const bool saw_all = report_.detail && !report_.has_finding("nvtx_off");
     unmatched(rule, "scope", {rule.device, {}, {}, rule.pattern}, what_there_is(seen, "scopes"),
               saw_all);
   }
 
   void libraries(const Rule& rule) {
     const size_t before = verdict_.results.size();
-    std::set<std::string> seen;
+    std::map<std::string, report::Library> seen;
     bool saw_all = !report_.has_finding("thinned");
     for (const Device& device : report_.devices) {
       saw_all = saw_all && device.detail;
@@ -136,10 +143,18 @@ class Judge {
       for (const report::Library& library : *device.detail->libraries) {
         saw_all = saw_all && library.library;
         if (!library.library) continue;
-        seen.insert(*library.library);
+        seen[*library.library] = library;
         if (matches_library(rule.pattern, *library.library))
           apply(rule, device, library, {device.device, device.host, {}, {}, library.library});
       }
+    }
+    for (const Device& other : others_) {
+      for (const report::Site& site : figure_of(report_, other, Kind::leak).sites) {
+        if (site.library) seen[*site.library].library = site.library;
+      }
+    }
+    for (const auto& [name, library] : seen) {
+      if (matches_library(rule.pattern, name)) other_leaks(rule, library, {{}, {}, {}, {}, name});
     }
     if (verdict_.results.size() > before) return;
     unmatched(rule, "library", {rule.device, {}, {}, {}, rule.pattern},
@@ -155,6 +170,19 @@ class Judge {
     for (const auto& [kind, limit] : rule.limits)
       verdict_.results.push_back(
           judge("budget", subject, kind, figure_of(report_, device, part, kind), limit));
+  }
+
+  // Of managed and pinned memory, where the scope or library may have any.
+  void other_leaks(const Rule& rule, const auto& part, Subject subject) {
+    if (rule.device || !rule.limits.contains(Kind::leak)) return;
+    for (const Device& other : others_) {
+      if (!other.detail) continue;
+      subject.device = other.device;
+      const Figure leak = figure_of(report_, other, part, Kind::leak);
+      if (leak.high > 0)
+        verdict_.results.push_back(
+            judge("budget", subject, Kind::leak, leak, rule.limits.at(Kind::leak)));
+    }
   }
 
   // A misspelt rule would otherwise pass for ever.
@@ -178,10 +206,12 @@ class Judge {
     return all.empty() ? "none" : listed({all.begin(), all.end()});
   }
 
-  static std::string what_there_is(const std::set<std::string>& all, const char* plural) {
+  static std::string what_there_is(const auto& all, const char* plural) {
     constexpr size_t kListed = 8;
     if (all.empty()) return fmt::format("the run shows no {}", plural);
-    std::vector<std::string> some(all.begin(), all.end());
+    std::vector<std::string> some;
+    some.reserve(all.size());
+    for (const auto& [name, part] : all) some.push_back(name);
     if (some.size() > kListed) {
       some.resize(kListed);
       some.push_back(fmt::format("{} more", all.size() - kListed));
@@ -191,6 +221,7 @@ class Judge {
 
   const Report& report_;
   Verdict& verdict_;
+  const std::vector<Device> others_ = other_devices(report_);
 };
 
 }  // namespace

@@ -161,8 +161,19 @@ std::string outcome(const Report& report) {
 
 std::optional<std::string> why_incomplete(const Report& report) {
   if (report.has_finding("still_running")) return "a process is still running";
-  if (report.exit.code == 0 || (report.detail && report.detail->stopped)) return std::nullopt;
-  return "the program " + outcome(report);
+  const bool stopped = report.detail && report.detail->stopped;
+  if (report.exit.code != 0 && !stopped) return "the program " + outcome(report);
+  // Its parent may well have exited with 0.
+  const auto was_killed = [&](const Process& process) {
+    return !stopped && std::ranges::any_of(process.devices, [](const Device& device) {
+      return device.allocations > 0 && device.detail && !device.detail->leaks;
+    });
+  };
+  if (std::ranges::none_of(report.processes, was_killed) &&
+      !report.has_finding("peak_may_be_higher"))
+    return std::nullopt;
+  return "a process that used a GPU crashed or was killed; let workers exit by themselves, as "
+         "multiprocessing's close() and join() do";
 }
 
 std::string outcome_sentence(const Report& report) {

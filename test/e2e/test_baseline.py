@@ -162,6 +162,28 @@ def test_lines_of_one_function_are_told_apart(tmp_path, record, save, compare, e
     assert verdict["results"][0]["message"].endswith(site)
 
 
+def test_lines_that_cannot_be_told_apart_are_named_together(tmp_path, record, save, compare):
+    save(record(SOLVER, MiB))
+    edits = [("inputs, 1024 * MiB);", "inputs, 768 * MiB);\n  ALLOCATE(history, 300 * MiB);")]
+    verdict = compare(record(build(tmp_path / "new", "-g", edits=edits), MiB), status=1)
+    assert verdict["results"][0]["message"].endswith(
+        "(with 2 sites like it) went from 1.75 to 1.79 GiB"
+    )
+
+
+@pytest.mark.parametrize("made_with_it", [True, False])
+def test_an_ignored_line_leaves_its_neighbour_compared(
+    tmp_path, record, save, compare, made_with_it
+):
+    budget = ["--budget", tmp_path / "budget.yaml"]
+    budget[1].write_text(f"ignore_leaks: solver.cpp:{line_of('solver.cpp', 'outputs')}")
+    leaky = [("cuMemFree_v2(inputs);", ""), ("cuMemFree_v2(outputs);", "")]
+    program = build(tmp_path / "leaky", "-g", edits=leaky)
+    save(record(program, 9), *budget * made_with_it)
+    compare(record(program, 9), *budget, status=0)
+    assert "leak rose 1 B" in message(compare(record(program, 9, 1), *budget, status=1))
+
+
 @pytest.mark.parametrize("form", ["json", "yaml", "capture"])
 def test_any_saved_report_serves_as_a_baseline(record, tmp_path, form):
     saved = capture = record(SOLVER, 256 * MiB)
@@ -197,7 +219,8 @@ def test_devices_match_by_ordinal_on_any_card(record, save, compare):
 
 def test_a_device_that_is_missing_cannot_be_judged_and_a_new_one_fails(record, save, compare):
     save(record.script("alloc", 5, "device", 1, "alloc", 5))
-    assert "GPU:1" in message(compare(record.script("alloc", 10), status=3))
+    missing, rise, _ = results(compare(record.script("alloc", 10), status=3), "cannot_judge")
+    assert ("GPU:1" in missing["message"], "peak rose 5 B" in rise["message"]) == (True, True)
     save(record.script("alloc", 5))
     verdict = compare(record.script("alloc", 5, "device", 1, "alloc", 1, "free"), status=1)
     assert message(verdict).startswith("GPU:1 peak rose 1 B from 0")
@@ -297,7 +320,14 @@ def test_only_a_baseline_is_ever_replaced(record, save, file, tmp_path):
     save(capture)
     source = shutil.copy(SOURCES / "solver.cpp", tmp_path)
     (budget := tmp_path / "budget.yaml").write_text("max_peak: 5\n")
-    for other in (source, budget):
+    texts = {
+        "log.json": '{"a": 1}\n{"a": 2}',
+        "notes.md": "# a",
+        "a.py": "x = 'gpumem.baseline/1' [",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    for other in (source, budget, *(tmp_path / name for name in texts)):
         result = execute(GPUMEM, "check", capture, "--baseline", other, "--update-baseline")
         assert_refused(result, 2, other, "is not a baseline")
     assert budget.read_text() == "max_peak: 5\n"
@@ -317,7 +347,12 @@ def test_a_baseline_reads_the_same_however_it_is_saved(record, tmp_path, name, e
     )
     more = record.script(*scope, "alloc", MiB + 1, "free")
     expected = check(more, "--baseline", file, status=1)
-    text = file.read_text().replace("GPU:0", "Cuda:0").replace(str(MiB), '" 1  mib"')
+    text = (
+        file.read_text()
+        .replace("GPU:0", "Cuda:0")
+        .replace("schema", "Schema")
+        .replace(str(MiB), '" 1  mib"')
+    )
     file.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert check(more, "--baseline", file, status=1) == expected
 

@@ -107,6 +107,24 @@ def test_a_rule_that_matches_nothing_is_reported(record, judge, rule, hint):
     judge(capture, rule % ", optional: true", status=3)
 
 
+def test_a_scopes_or_librarys_leak_of_managed_memory_counts(record, judge):
+    capture = record.script("push", "a", "managed", 700, "pop")
+    for rule in ("scopes: {a: {max_leak: %d}}", "libraries: {script: {max_leak: %d}}"):
+        judge(capture, rule % 700, status=0)
+        assert message(judge(capture, rule % 699, status=1)).startswith("managed")
+
+
+def test_scopes_that_were_not_recorded_leave_a_rule_unjudged(record, judge):
+    verdict = judge(record(PROGRAMS / "steps", "unbalanced"), "scopes: {deep: 1t}", status=3)
+    assert "too many scopes" in message(verdict)
+
+
+def test_an_ignored_leak_is_no_growth(record, judge):
+    capture = record(PROGRAMS / "steps", "train", "step", 10, 1000, 1)
+    judge(capture, "max_growth: 0\nignore_leaks: [fill_cache]", status=1)
+    judge(capture, "max_growth: 0\nignore_leaks: [keep_history]", status=0)
+
+
 def test_without_stacks_no_library_is_known_to_be_absent(record, judge):
     capture = record.script(*WORK, options=["--stacks", "none"])
     judge(capture, "max_peak: 1t\nlibraries: {libx: {max_peak: 1, optional: true}}", status=3)
@@ -227,7 +245,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("ignore_leaks: [a]", ["sets no limit"]),
         ("max_peak: 1\n---\nmax_peak: 2", ["line 3", "second document"]),
         ("max_peak: 'open", ["not valid YAML"]),
-        ("schema: gpumem.budget/2", ["use a newer gpumem"]),
+        ('max_peak: 1\nignore_leaks:\n  - "a\nmax_leak: 0\n', ["line 3", "never closed"]),
+        ("Schema: gpumem.budget/2", ["use a newer gpumem"]),
         ("schema: gpumem.report/1", ["is not a gpumem.budget/1"]),
         ("", ["empty"]),
         ("# nothing yet", ["sets no limit"]),

@@ -85,6 +85,7 @@ def test_a_leak_of_managed_memory_is_a_leak_and_its_peak_is_noted(record):
     ("script", "options", "gate", "reason"),
     [
         ([], [], "--max-peak", "no CUDA use was seen"),
+        (["device", 0], [], "--max-peak", "nothing was allocated or launched"),
         (["device", 0, "alloc", 5], [], "--max-in-use", "no pool reported"),
         (["device", 0, *steps(1, 1, 1, 1, 1)], [], "--max-growth", "six steps"),
         (["device", 0, "alloc", 5, "sleep", 60_000], ["--timeout", 1], "--max-leak", "--timeout"),
@@ -130,11 +131,10 @@ def test_a_limit_within_the_bounds_cannot_be_judged(record, limit, status):
     assert status != 3 or "between 100 B and 200 B" in result["message"]
 
 
-def test_a_killed_process_leaves_the_shared_peak_open(record):
-    both = f"{SCRIPT} device 0 alloc 300 kill 9; {SCRIPT} device 0 alloc 400"
-    capture = record("sh", "-c", both)
-    for limit, status in [(399, 1), (400, 3), (699, 3), (700, 0)]:
-        check(capture, "--max-peak", limit, status=status)
+def test_a_crash_under_a_parent_that_succeeds_never_passes(record):
+    capture = record("sh", "-c", f"{SCRIPT} device 0 alloc 300 kill 11; true")
+    assert "crashed or was killed" in message(check(capture, "--max-peak", 300, status=3))
+    check(capture, "--max-peak", 299, status=1)
 
 
 def test_a_report_of_the_first_format_has_only_a_peak(tmp_path):
@@ -190,6 +190,7 @@ def test_an_output_never_replaces_an_input(record, tmp_path):
         (["check", saved, "--budget", budget, "-o", budget], 2),
         (["check", saved, "--budget", budget, "-o", saved], 2),
         (["check", saved, "--baseline", saved, "--update-baseline"], 2),
+        (["check", capture, "--budget", budget, "-o", capture / "report.json"], 2),
         (["diff", saved, capture, "-o", saved], 2),
         (["run", "--budget", budget, "--json", budget, "true"], 125),
     ]:
