@@ -3,11 +3,7 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
-  default_options: [
-    'cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2',
-    # Precompiled headers hide a missing #include and confuse clang-tidy, so only packages use them.
-    'b_pch=false',
-  ],
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -64,7 +60,6 @@ subdir('python')
 gpumem = executable(
   'gpumem', command_sources,
   dependencies: [analyzer, libraries['CLI11']],
-  cpp_pch: 'package/precompiled/analyzer.h',
   cpp_args: '-DGPUMEM_VERSION="@0@"'.format(meson.project_version()),
   # The hardware bundle brings its libraries along.
   build_rpath: '$ORIGIN/lib',

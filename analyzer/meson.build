@@ -1,12 +1,7 @@
-analyzer_dependencies = [
-  dependency('fmt', include_type: 'system'),
-  dependency('libdw', include_type: 'system'),
-  dependency('libevent', include_type: 'system'),
-  dependency('nlohmann_json', include_type: 'system'),
-  dependency('yaml-cpp', include_type: 'system'),
-  dl,
-  threads,
-]
+analyzer_dependencies = [dl, threads]
+foreach name, library : libraries
+  analyzer_dependencies += name == 'CLI11' ? [] : library
+endforeach
 
 analyzer_sources = []
 subdir('analysis')

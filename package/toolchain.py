@@ -37,10 +37,8 @@ class Toolchain:
             os.environ.pop(name, None)
         os.environ["CCACHE_DIR"] = str(cache.root() / "objects")
         os.environ["CCACHE_MAXSIZE"] = "500M"
-        # What ccache needs to work with precompiled headers.
-        os.environ["CCACHE_SLOPPINESS"] = (
-            "pch_defines,time_macros,include_file_mtime,include_file_ctime"
-        )
+        # pip builds in a new folder each time, and Meson writes its path into the sources.
+        os.environ["CCACHE_BASEDIR"] = os.getcwd()
         return [f"--native-file={self.folder / 'meson.ini'}"]
 
     def meson_file(self) -> str:

@@ -78,12 +78,12 @@ shim = shared_library(
   'gpumem', shim_core_sources, shim_sources,
   include_directories: [root, include],
   dependencies: [cuda13, cuda_tools, dl, threads],
-  cpp_pch: '../package/precompiled/standard.h',
   cpp_args: shim_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   link_language: 'c',
-  # The path from a hook to the log crosses three files.
-  override_options: ['b_lto=true', 'optimization=3'],
+  # The path from a hook to the log crosses three files. Compiled as one, their private functions
+  # would overload each other.
+  override_options: ['b_lto=true', 'optimization=3', 'unity=off'],
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
     '-Wl,-Bsymbolic',

@@ -26,7 +26,8 @@ sim_driver = shared_library(
   soversion: '1',
   include_directories: root,
   dependencies: [cuda13, threads, dl],
-  cpp_pch: '../package/precompiled/standard.h',
+  # Its private functions share names with each other, and with the exports.
+  override_options: ['unity=off'],
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + driver_symbols],
   link_depends: driver_symbols,
   install: true,
@@ -38,6 +39,8 @@ shared_library(
   soversion: '1',
   include_directories: root,
   dependencies: cuda_tools,
+  # Its files include nvml.h with different macros.
+  override_options: ['unity=off'],
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + nvml_symbols],
   link_depends: nvml_symbols,
   install: true,
@@ -73,7 +76,6 @@ foreach major, cuda : {'12': cuda12, '13': cuda13}
     cpp_args: '-DDRIVER_ENTRIES="' + entries + '"',
     include_directories: root,
     dependencies: [cuda, threads, dl],
-    cpp_pch: '../package/precompiled/standard.h',
     link_args: [guest_link_args, '-Xlinker', '--version-script=' + meson.current_build_dir() / map],
     link_depends: symbols,
     install: true,

@@ -6,7 +6,7 @@ namespace {
 using format::EventType;
 
 constexpr size_t kSegmentsListed = 10;
-constexpr size_t kHoldersListed = 3;
+constexpr size_t kSitesListed = 3;
 // For a context and its code, which gpumem does not count and a limit does not take.
 constexpr uint64_t kContextAllowance = uint64_t{512} << 20;
 
@@ -89,7 +89,7 @@ std::optional<report::Fragmentation> PoolLayout::at(uint64_t events, format::Acc
   if (block != blocks.end() || events_ < events) return std::nullopt;
   for (const auto& [free, segment] : pinned) {
     if (pool.pinned.size() == kSegmentsListed) break;
-    pool.pinned.push_back({segment.first, free, sites_.sites(segment.second, kHoldersListed)});
+    pool.pinned.push_back({segment.first, free, sites_.sites(segment.second, kSitesListed)});
   }
   return pool;
 }

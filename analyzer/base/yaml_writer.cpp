@@ -52,7 +52,7 @@ std::string scalar(const Json& json) {
 bool is_block(const Json& json) { return json.is_structured() && !json.empty(); }
 
 // The first line's indentation is there already.
-void write(const Json& json, size_t indent, std::string& out) {
+void emit(const Json& json, size_t indent, std::string& out) {
   if (!is_block(json)) {
     out += scalar(json) + "\n";
     return;
@@ -65,7 +65,7 @@ void write(const Json& json, size_t indent, std::string& out) {
       out +=
           scalar(member.key()) + (is_block(*member) ? ":\n" + std::string(indent + 2, ' ') : ": ");
     }
-    write(*member, indent + 2, out);
+    emit(*member, indent + 2, out);
   }
 }
 
@@ -73,7 +73,7 @@ void write(const Json& json, size_t indent, std::string& out) {
 
 std::string yaml_text(const Json& json) {
   std::string out;
-  write(json, 0, out);
+  emit(json, 0, out);
   return out;
 }
 

@@ -16,7 +16,7 @@
 namespace gpumem::report {
 namespace {
 
-constexpr size_t kSitesShown = 10;
+constexpr size_t kSiteRows = 10;
 
 std::string section(const char* marks, const std::string& title, const std::string& body) {
   return body.empty() ? "" : fmt::format("\n{} {}\n{}", marks, markdown_text(title), body);
@@ -30,16 +30,16 @@ std::string site_section(const std::string& title, const Sites& all) {
   uint64_t rest = 0;
   for (size_t index = 0; index < sites.size(); ++index) {
     const Site& site = sites[index];
-    if (index >= kSitesShown) {
+    if (index >= kSiteRows) {
       rest += site.bytes;
     } else {
       table.add({human_size(site.bytes), percent(site.bytes, whole),
                  site.count ? grouped(*site.count) : "", one_line(site)});
     }
   }
-  if (sites.size() > kSitesShown) {
+  if (sites.size() > kSiteRows) {
     table.add({human_size(rest), percent(rest, whole), "",
-               counted(sites.size() - kSitesShown, "more site", "more sites")});
+               counted(sites.size() - kSiteRows, "more site", "more sites")});
   }
   return section("####", title, table.markdown());
 }
@@ -51,7 +51,7 @@ std::string holder_sections(const Holders& holders) {
   return out;
 }
 
-std::string device_section(const Device& device) {
+std::string device_figures(const Device& device) {
   if (!device.detail) return "";
   const DeviceDetail& detail = *device.detail;
   std::string body = holder_sections(detail);
@@ -108,7 +108,7 @@ std::string to_markdown(const Report& report) {
   std::ranges::transform(report.findings, std::back_inserter(findings), &Finding::message);
   out += section("###", "Findings", markdown_list(findings));
   out += section("###", "Each process's peak", process_table(report));
-  for (const Device& device : report.devices) out += device_section(device);
+  for (const Device& device : report.devices) out += device_figures(device);
   if (report.detail) {
     for (const OtherMemory& other : report.detail->other_memory)
       out += section("###", other.memory + " memory", holder_sections(other));
