@@ -125,7 +125,8 @@ class Labels {
     size_t last = std::ranges::find_if(stack, is_in_source_file) - stack.begin();
     if (last >= own.size()) last = 0;
     while (last + 1 < own.size() && users_.at(own[last]).size() > 1) ++last;
-    return own[last];
+    const auto via = report::framework_function(holder.stack);
+    return via ? fmt::format("{} (via {})", own[last], *via) : own[last];
   }
 
  private:

@@ -45,7 +45,8 @@ Holders holders_of(const report::Sites& sites) {
   for (const report::Site& site : report::folded(sites)) {
     report::Stack frames = report::telling_frames(site.stack);
     const std::string place = place_of(frames);
-    if (const auto via = report::framework_frame(site.stack)) frames.push_back(*via);
+    if (const auto via = report::framework_function(site.stack))
+      frames.push_back({*via, {}, {}, {}, "python"});
     const auto scope = site.scope ? std::optional(valid_utf8(*site.scope)) : std::nullopt;
     all.emplace_back(Holder{place, scope, site.bytes, site.stack}, position_of(frames));
   }

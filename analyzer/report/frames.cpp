@@ -115,19 +115,23 @@ Stack telling_frames(const Stack& stack) {
   return frames.empty() ? stack : frames;
 }
 
-std::optional<Frame> framework_frame(const Stack& stack) {
-  const auto first = std::ranges::find_if(stack, is_python);
+std::optional<std::string> framework_function(const Stack& stack) {
+  // These are PyTorch's modes, which only pass a call on.
+  const auto first = std::ranges::find_if(stack, [](const Frame& frame) {
+    return is_python(frame) && frame.function.find("__torch_") == std::string::npos;
+  });
   if (first == stack.end() || !is_installed(*first)) return std::nullopt;
   const Stack own = own_frames(stack);
-  return !own.empty() && is_python(own[0]) ? std::optional(*first) : std::nullopt;
+  return !own.empty() && is_python(own[0]) ? std::optional(first->function) : std::nullopt;
 }
 
 Sites folded(const Sites& sites) {
   Sites all;
-  std::map<std::tuple<Stack, std::optional<Frame>, std::optional<std::string>>, size_t> numbers;
+  std::map<std::tuple<Stack, std::optional<std::string>, std::optional<std::string>>, size_t>
+      numbers;
   for (const Site& site : sites) {
     const auto [entry, is_new] = numbers.try_emplace(
-        {telling_frames(site.stack), framework_frame(site.stack), site.scope}, all.size());
+        {telling_frames(site.stack), framework_function(site.stack), site.scope}, all.size());
     if (is_new || !site.count || !all[entry->second].count) {
       all.push_back(site);
       continue;

@@ -16,8 +16,8 @@ inline std::string function_name(const Frame& frame) {
 // ones, or what comes before main.
 Stack telling_frames(const Stack& stack);
 
-// The innermost Python frame, if it is a framework's and the program's own lie further out.
-std::optional<Frame> framework_frame(const Stack& stack);
+// The innermost Python frame's, if it is a framework's and the program's own lie further out.
+std::optional<std::string> framework_function(const Stack& stack);
 
 // Sites that differ only in frames that are left out become one.
 Sites folded(const Sites& sites);

@@ -103,15 +103,16 @@ std::string holder_sections(const Report& report, const Device& device) {
   }
   if (device.allocations > 0) out += growth_section(report, detail);
   // Which tensor happened to make a framework's pool grow says little.
-  if (!detail.in_use || detail.in_use->source == "custom")
-    out += section("Held at the peak", detail.at_peak, true);
+  const bool own_pool = !detail.in_use || detail.in_use->source == "custom";
+  if (own_pool) out += section("Held at the peak", detail.at_peak, true);
   if (const auto& pool = detail.in_use) {
     out += section(fmt::format("In use within {}, at its peak of {}", pool_name(pool->source),
                                human_size(pool->peak)),
                    pool->at_peak, true, 2 * kSitesShown);
     if (pool->share) out += share_section(pool->source, *pool->share);
     out += section(
-        fmt::format("Never given back to the pool: {}", human_size(bytes_of(pool->at_exit))),
+        fmt::format("{}: {}", own_pool ? "Never given back to the pool" : "In use at the end",
+                    human_size(bytes_of(pool->at_exit))),
         pool->at_exit, false, kLesserSitesShown);
   }
   if (detail.leaks) out += section(leak_title(*detail.leaks), *detail.leaks, false);

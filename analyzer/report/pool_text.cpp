@@ -38,15 +38,12 @@ std::string pinned_table(const Fragmentation& pool) {
 }
 
 std::string share_section(const std::string& source, const PoolShare& share) {
-  std::string out =
-      "\n" +
-      paragraph("  ", fmt::format(
-                          "At most {} was {}'s, and {} outside it.{}",
-                          human_size(share.reserved_peak), pool_name(source),
-                          share.outside_peak > 0 ? human_size(share.outside_peak) : "nothing",
-                          share.fragmentation
-                              ? " At the pool's largest, " + layout_text(*share.fragmentation) + "."
-                              : ""));
+  std::string text =
+      fmt::format("The most that {} took from the driver was {}, and {} lay outside it.",
+                  pool_name(source), human_size(share.reserved_peak),
+                  share.outside_peak > 0 ? "up to " + human_size(share.outside_peak) : "nothing");
+  if (share.fragmentation) text += " At its largest, " + layout_text(*share.fragmentation) + ".";
+  std::string out = "\n" + paragraph("  ", text);
   // A tenth of slack is what any pool has.
   if (const auto& pool = share.fragmentation;
       pool && pool->reserved - pool->in_use > pool->reserved / 10)

@@ -15,8 +15,8 @@ constexpr size_t kLongestName = 60;
 constexpr size_t kCallersShown = 2;
 
 std::string via_text(const Stack& stack) {
-  const std::optional<Frame> frame = framework_frame(stack);
-  return frame ? ", via " + shortened(frame->function, kLongestName) : "";
+  const std::optional<std::string> function = framework_function(stack);
+  return function ? ", via " + shortened(*function, kLongestName) : "";
 }
 
 std::string site_line(const Site& site, const std::string& caller) {

@@ -58,7 +58,7 @@ def test_reports_lead_with_the_programs_frames_and_fold_a_packages(record, tmp_p
     output_of(GPUMEM, "check", capture, *baseline, "--update-baseline")
     (tmp_path / "budget.yaml").write_text("ignore_leaks: layer")
     verdict = check(run(101, "\n"), *baseline, "--budget", tmp_path / "budget.yaml", status=1)
-    assert message(verdict).endswith("train at train.py:4 went from 200 to 202 B")
+    assert message(verdict).endswith("train at train.py:4 (via allocate) went from 200 to 202 B")
 
 
 def test_threads_that_allocate_while_the_interpreter_ends_do_no_harm(record):
@@ -70,3 +70,21 @@ def test_threads_that_allocate_while_the_interpreter_ends_do_no_harm(record):
     )
     for _ in range(5):
         assert report_of(record(sys.executable, "-c", code, env=PYTHON_PATH))["exit"]["code"] == 0
+
+
+def test_a_read_back_after_a_launch_is_a_caveat_with_its_line(record, tmp_path):
+    (tmp_path / "user.py").write_text(
+        "from driver_api import *\n"
+        "block, host, size = ctypes.c_uint64(allocate(8)), ctypes.c_uint64(), ctypes.c_size_t(8)\n"
+        "driver().cuMemcpyDtoH_v2(ctypes.byref(host), block, size)\n"
+        "launch()\n"
+        "driver().cuMemcpyDtoH_v2(ctypes.byref(host), block, size)\n"
+        "driver().cuMemcpy(block, ctypes.byref(host), size)\n"
+        "driver().cuMemcpy(block, block, size)\n"
+        "for _ in range(3): driver().cuMemcpy(ctypes.byref(host), block, size)\n"
+    )
+    capture = record(sys.executable, tmp_path / "user.py", env=PYTHON_PATH)
+    caveats = report_of(capture)["simulated"]["caveats"]
+    assert [c.partition(" read values back from")[0] for c in caveats if "user.py" in c] == [
+        *["<module> at user.py:5", "<module> at user.py:8"]
+    ]

@@ -48,3 +48,11 @@ def allocate_managed(size):
     assert (
         driver().cuMemAllocManaged(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(size), 1) == 0
     )
+
+
+def launch():
+    code = b".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry noop() { ret; }\n"
+    module, function = ctypes.c_void_p(), ctypes.c_void_p()
+    assert driver().cuModuleLoadData(ctypes.byref(module), code) == 0
+    assert driver().cuModuleGetFunction(ctypes.byref(function), module, b"noop") == 0
+    assert driver().cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, None, None, None) == 0
