@@ -3,6 +3,8 @@ subdir('usage')
 subdir('driver')
 subdir('nvml')
 subdir('runtime')
+subdir('libraries')
+subdir('guard')
 
 generator_options = ['--output', '@OUTPUT@', '--sources', '@INPUT@', '--compiler', cpp.cmd_array()]
 
@@ -43,6 +45,35 @@ shared_library(
   override_options: ['unity=off'],
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + nvml_symbols],
   link_depends: nvml_symbols,
+  install: true,
+  install_dir: private_libdir / 'sim',
+)
+
+sim_stand_ins = shared_library(
+  'gpumem-stand-ins', library_sources,
+  custom_target(
+    input: library_tables,
+    output: 'library_exports.cpp',
+    depend_files: ['generate/headers.py'],
+    command: [python, files('generate/library_exports.py'), '@OUTPUT@', '@INPUT@'],
+  ),
+  include_directories: root,
+  dependencies: [cuda13, threads, dl],
+  cpp_pch: '../package/precompiled/standard.h',
+  link_args: [guest_link_args, '-Xlinker', '--version-script=' + library_symbols],
+  link_depends: library_symbols,
+  install: true,
+  install_dir: private_libdir / 'sim',
+)
+
+shared_library(
+  'gpumem-guard', guard_sources,
+  include_directories: root,
+  dependencies: dl,
+  # It defines functions that fortified headers would define inline.
+  cpp_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'],
+  link_args: [guest_link_args, '-Xlinker', '--version-script=' + guard_symbols],
+  link_depends: guard_symbols,
   install: true,
   install_dir: private_libdir / 'sim',
 )

@@ -75,6 +75,7 @@ void add_simulation(const Capture& capture, Report& report) {
   }
   std::set<std::string> caveats;
   std::set<std::string> unimplemented;
+  std::set<std::string> kept_files;
   for (const capture::SimulatorRecord& simulator : capture.simulators) {
     gpu = simulator.gpu;
     caveats.insert(simulator.caveats.begin(), simulator.caveats.end());
@@ -82,6 +83,10 @@ void add_simulation(const Capture& capture, Report& report) {
     for (const std::string& caller : simulator.private_table_callers) {
       if (const auto reason = explain_private_tables(caller)) add_once(report.reasons, *reason);
     }
+    if (simulator.problems) {
+      for (const std::string& problem : *simulator.problems) add_once(report.reasons, problem);
+    }
+    if (const auto& kept = simulator.kept_files) kept_files.insert(kept->begin(), kept->end());
   }
   if (!gpu) return;
   report.simulated = {*gpu, {caveats.begin(), caveats.end()}};
@@ -90,6 +95,13 @@ void add_simulation(const Capture& capture, Report& report) {
         fmt::format("the simulator does not implement {}, and answered \"not supported\"", call);
     report.findings.push_back({"unimplemented_call", message});
     report.simulated->caveats.push_back(message);
+  }
+  for (const std::string& file : kept_files) {
+    report.findings.push_back(
+        {"checkpoint_kept",
+         fmt::format(
+             "{} was left as it was: a simulated run may not replace or remove a checkpoint",
+             file)});
   }
 }
 

@@ -24,6 +24,8 @@ void fields(auto& visit, SimulatorRecord& value) {
   FIELD(unimplemented);
   FIELD(caveats);
   FIELD(private_table_callers);
+  OMISSIBLE_FIELD(problems);
+  OMISSIBLE_FIELD(kept_files);
 }
 
 void fields(auto& visit, NvmlSample& value) {

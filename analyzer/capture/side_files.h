@@ -35,6 +35,8 @@ struct SimulatorRecord {
   std::vector<std::string> unimplemented;
   std::vector<std::string> caveats;
   std::vector<std::string> private_table_callers;
+  std::optional<std::vector<std::string>> problems;    // what makes the figures wrong
+  std::optional<std::vector<std::string>> kept_files;  // checkpoints that it was not let change
 };
 
 SimulatorRecord read_simulator_record(const Path& path);

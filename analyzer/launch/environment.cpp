@@ -5,6 +5,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/launch/installation.h"
+#include "analyzer/launch/scratch.h"
 
 namespace gpumem::launch {
 namespace {
@@ -64,10 +65,16 @@ void preload_simulator(const std::string& gpu) {
   check_simulated_gpu(gpu);
   set_variable("GPUMEM_SIMULATE", gpu);
   const Path folder = simulator_folder();
+  for (const char* library : {"libgpumem-guard.so", "libgpumem-stand-ins.so"}) {
+    if (!exists(folder / library))
+      throw Error("{} is missing; install gpumem again", (folder / library).string());
+    preload(folder / library);
+  }
   for (const char* library : {"libcudart.so.12", "libcudart.so.13", "libcuda.so.1"}) {
     if (exists(folder / library)) preload(folder / library);
   }
   prepend("LD_LIBRARY_PATH", folder);
+  export_scratch_folder();
 }
 
 void preload_shim() {

@@ -9,6 +9,7 @@ analyzer_sources += files(
   'output_folder.cpp',
   'program.cpp',
   'sampler.cpp',
+  'scratch.cpp',
   'settings.cpp',
   'signal_witness.cpp',
   'step_watch.cpp',

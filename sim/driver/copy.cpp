@@ -5,6 +5,8 @@
 
 #include "sim/driver/array.h"
 #include "sim/driver/block.h"
+#include "sim/driver/record.h"
+#include "sim/driver/uploads.h"
 
 namespace sim {
 namespace {
@@ -30,6 +32,7 @@ struct Region {
   CUdeviceptr start = 0;
   size_t pitch = 0;
   size_t slice_pitch = 0;
+  size_t span = 0;  // from its first byte to its last, if it is in linear device memory
   Pages pages = Pages::programs;
   std::vector<bool*> written;  // of each allocation that it touches; null where that is unknowable
 
@@ -39,6 +42,7 @@ struct Region {
   }
   void mark_written() const {
     for (bool* flag : written) give(flag, true);
+    if (span) add_upload({start, span});
   }
 };
 
@@ -59,6 +63,7 @@ void find_blocks(Region& region, size_t size, bool may_be_pageable, CUmemAccess_
   if (block->kind != Kind::registered) {
     region.pages = block->kind == Kind::mapping ? Pages::shared : Pages::private_to_us;
   }
+  if (block->residence == Residence::device) region.span = size;
   for (;;) {
     require(block->kind != Kind::mapping || accessible(*block, needed));
     region.written.push_back(block->written);
@@ -103,6 +108,9 @@ Region locate(End end, const Extent& extent, CUmemAccess_flags needed) {
 void clear(const Region& region, const Extent& extent) {
   if (region.all_zeros()) return;
   const bool packed = region.pitch == extent.width;
+  if (region.span == extent.width * extent.height * extent.depth) {
+    forget_uploads({region.start, region.span});
+  }
   for (size_t z = 0; z < extent.depth; ++z) {
     for (size_t y = 0; y < (packed ? 1 : extent.height); ++y) {
       zero(region.row(y, z), extent.width * (packed ? extent.height : 1), region.pages);
@@ -124,7 +132,35 @@ void move_sparsely(std::byte* to, const std::byte* from, size_t size) {
   }
 }
 
+// Copies only what still means something, as far as there is room to keep it.
+void copy_trusted(const Region& to, const Region& from, size_t size) {
+  const Range read{from.start, size};
+  const std::vector<Range> parts = from.span ? trusted_parts(read) : std::vector{read};
+  if (to.span || parts.empty() || parts[0].size != size) clear(to, {size, 1, 1});
+  for (const Range& part : parts) {
+    if (to.span && !has_room_for_upload(part.size)) {
+      record_caveat(Caveat::large_copies_dropped);
+      continue;
+    }
+    Region piece = to;
+    piece.start += part.start - from.start;
+    piece.span = to.span ? part.size : 0;
+    piece.mark_written();
+    move_sparsely(bytes_at(piece.start), bytes_at(part.start), part.size);
+  }
+}
+
 }  // namespace
+
+void copy(void* to, const void* from, size_t size) {
+  CUDA_MEMCPY3D request{};
+  request.srcMemoryType = request.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  request.srcDevice = address_of(from);
+  request.dstDevice = address_of(to);
+  request.WidthInBytes = size;
+  request.Height = request.Depth = 1;
+  copy(request);
+}
 
 void copy(const CUDA_MEMCPY3D& c) {
   const Extent extent{c.WidthInBytes, c.Height, c.Depth};
@@ -140,6 +176,10 @@ void copy(const CUDA_MEMCPY3D& c) {
       {c.dstMemoryType, target, c.dstArray, c.dstXInBytes, c.dstY, c.dstZ, c.dstPitch, c.dstHeight},
       extent, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
   if (from.all_zeros()) return clear(to, extent);
+  const bool apart = to.start + extent.width <= from.start || from.start + extent.width <= to.start;
+  if (uploads_are_distrusted() && extent.height == 1 && extent.depth == 1 && apart) {
+    return copy_trusted(to, from, extent.width);
+  }
   to.mark_written();
   for (size_t z = 0; z < extent.depth; ++z) {
     for (size_t y = 0; y < extent.height; ++y) {

@@ -7,6 +7,7 @@
 namespace sim {
 
 void copy(const CUDA_MEMCPY3D& request);
+void copy(void* to, const void* from, size_t size);
 void fill(const CUDA_MEMSET_NODE_PARAMS_v2& request);
 
 }  // namespace sim

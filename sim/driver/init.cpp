@@ -11,6 +11,7 @@
 
 #include "sim/driver/device.h"
 #include "sim/driver/record.h"
+#include "sim/driver/uploads.h"
 #include "sim/usage/usage.h"
 
 namespace sim {
@@ -74,6 +75,13 @@ void initialize(unsigned flags) {
   mark_initialized();
 }
 
+bool pytorch_is_loaded() {
+  const auto is_its_pool = [](dl_phdr_info* object, size_t, void*) -> int {
+    return std::string_view(object->dlpi_name).ends_with("/libc10_cuda.so");
+  };
+  return dl_iterate_phdr(is_its_pool, nullptr) != 0;
+}
+
 // The file that holds the code at `address`.
 void find_file(void* address, char (&path)[PATH_MAX]) {
   Dl_info info{};
@@ -91,7 +99,11 @@ void find_file(void* address, char (&path)[PATH_MAX]) {
 extern "C" {
 
 CUresult cuInit(unsigned flags) {
-  return sim::locked([&] { sim::initialize(flags); });
+  const bool pytorch = sim::pytorch_is_loaded();  // outside our lock, as below
+  return sim::locked([&] {
+    sim::initialize(flags);
+    if (pytorch) sim::distrust_uploads();
+  });
 }
 
 // NVIDIA's own libraries want undocumented tables here, which the simulator does not imitate.

@@ -1,10 +1,12 @@
-// Kernel launches in all their forms. A launch is checked and counted; the kernel does not run.
+// Kernel launches in all their forms. A launch is checked and counted; the kernel does not run,
+// unless it is one of those in pytorch_kernels.h.
 #include <algorithm>
 
 #include "sim/driver/graph.h"
 #include "sim/driver/module.h"
 #include "sim/driver/record.h"
 #include "sim/driver/stream.h"
+#include "sim/driver/uploads.h"
 
 namespace sim {
 namespace {
@@ -26,16 +28,21 @@ CUgraphNodeParams prepare(Stream& stream, CUfunction function, Dimensions grid, 
   return node;
 }
 
-void start(Stream& stream, const CUgraphNodeParams& node) {
+void start(Stream& stream, const CUgraphNodeParams& node, void** arguments = nullptr) {
   if (!submit(stream, node)) return;
   ++stream.device().account().launches;
+  const Function& function = function_at(node.kernel.func);
+  if (function.kind.is_pytorchs) distrust_uploads();
+  if (run_small_kernel(function.kind, arguments)) return;
+  // The stand-in for NCCL writes its kernels' results itself.
+  if (!function.name.starts_with("nccl")) age_uploads();
   record_caveat(Caveat::kernels_did_not_run);
 }
 
 void launch(CUstream handle, CUfunction function, Dimensions grid, Dimensions block,
-            unsigned shared_bytes, bool cooperative = false) {
+            unsigned shared_bytes, bool cooperative = false, void** arguments = nullptr) {
   Stream& stream = stream_for_work(handle);
-  start(stream, prepare(stream, function, grid, block, shared_bytes, cooperative));
+  start(stream, prepare(stream, function, grid, block, shared_bytes, cooperative), arguments);
 }
 
 // The arguments are never read, so the legacy calls that set them only check their bounds.
@@ -69,7 +76,8 @@ void cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsig
                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                     CUstream stream, void** arguments, void** extra) {
   require(!arguments || !extra);
-  launch(stream, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes);
+  launch(stream, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes,
+         false, arguments);
 }
 
 void cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
@@ -81,7 +89,7 @@ void cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** 
         return attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative;
       });
   launch(c.hStream, function, {c.gridDimX, c.gridDimY, c.gridDimZ},
-         {c.blockDimX, c.blockDimY, c.blockDimZ}, c.sharedMemBytes, cooperative);
+         {c.blockDimX, c.blockDimY, c.blockDimZ}, c.sharedMemBytes, cooperative, arguments);
 }
 
 void cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,

@@ -5,6 +5,7 @@
 #include "sim/driver/pool.h"
 #include "sim/driver/record.h"
 #include "sim/driver/stream.h"
+#include "sim/driver/uploads.h"
 
 namespace sim {
 namespace {
@@ -110,7 +111,10 @@ void run(const Plan& plan) {
     switch (step.params.type) {
       case CU_GRAPH_NODE_TYPE_MEM_ALLOC: allocate(step.allocation); break;
       case CU_GRAPH_NODE_TYPE_MEM_FREE: free_block(deref(block_of(*step.allocation))); break;
-      case CU_GRAPH_NODE_TYPE_KERNEL: record_caveat(Caveat::kernels_did_not_run); break;
+      case CU_GRAPH_NODE_TYPE_KERNEL:
+        age_uploads();
+        record_caveat(Caveat::kernels_did_not_run);
+        break;
       default: perform(step.params);
     }
   }

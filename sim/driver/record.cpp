@@ -27,6 +27,8 @@ struct Record {
   Names unimplemented;
   Names caveats;
   Names private_table_callers;
+  Names problems;
+  Names kept_files;
   bool with_books = false;
   std::string written;
 };
@@ -51,6 +53,9 @@ const char* sentence(Caveat caveat) {
              "memory are assumed.";
     case Caveat::times_are_the_hosts:
       return "Times between events are the host's, and say nothing about a GPU.";
+    case Caveat::large_copies_dropped:
+      return "Copies of over 1 MiB to the GPU lost their contents once 512 MiB were held, and read "
+             "back as zeros.";
   }
   return "";
 }
@@ -122,6 +127,8 @@ std::string to_json(const Record& record, const Machine& machine) {
          ",\n \"unimplemented\": " + list(record.unimplemented) +
          ",\n \"caveats\": " + list(record.caveats) +
          ",\n \"private_table_callers\": " + list(record.private_table_callers) +
+         ",\n \"problems\": " + list(record.problems) +
+         ",\n \"kept_files\": " + list(record.kept_files) +
          ",\n \"books\": " + (record.with_books ? books_json(machine) : "null") + "}\n";
 }
 
@@ -208,6 +215,15 @@ void record_caveat(Caveat caveat) {
 }
 
 void record_unimplemented(const char* function) { add(&Record::unimplemented, function); }
+
+void record_note(Note list, const char* text) {
+  switch (list) {
+    case Note::unimplemented: return record_unimplemented(text);
+    case Note::caveat: return add(&Record::caveats, text);
+    case Note::problem: return add(&Record::problems, text);
+    case Note::kept_file: return add(&Record::kept_files, text);
+  }
+}
 
 void record_private_table_caller(const char* path) { add(&Record::private_table_callers, path); }
 

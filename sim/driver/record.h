@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "sim/private_calls.h"
+
 namespace sim {
 
 // A random number that tells this process from any other, even one with the same id.
@@ -18,11 +20,13 @@ enum class Caveat {
   variable_size_assumed,
   kernel_resources_assumed,
   times_are_the_hosts,
+  large_copies_dropped,
 };
 
 void record_first_use();
 void record_caveat(Caveat caveat);
 void record_unimplemented(const char* function);
+void record_note(Note list, const char* text);
 void record_private_table_caller(const char* path);
 
 // Adds the books as they stand, if this process has a record at all.

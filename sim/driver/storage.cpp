@@ -10,6 +10,7 @@
 #include <set>
 
 #include "sim/driver/device.h"
+#include "sim/driver/uploads.h"
 
 namespace sim {
 namespace {
@@ -152,7 +153,10 @@ Storage& Storage::operator=(Storage&& other) noexcept {
 
 Storage::~Storage() {
   if (!address_) return;
-  if (written) zero(address_, size_, Pages::private_to_us);
+  if (written) {
+    zero(address_, size_, Pages::private_to_us);
+    forget_uploads({address_, size_});
+  }
   arena(reach_).give_back(address_, size_);
 }
 

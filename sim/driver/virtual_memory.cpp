@@ -9,6 +9,7 @@
 
 #include "sim/driver/block.h"
 #include "sim/driver/shareable.h"
+#include "sim/driver/uploads.h"
 
 namespace sim {
 namespace {
@@ -199,6 +200,7 @@ void cuMemUnmap(CUdeviceptr address, size_t size) {
                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED,
           CUDA_ERROR_OUT_OF_MEMORY);
   for (const Block* block : mappings) free_block(*block);
+  forget_uploads({address, size});
 }
 
 void cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* list, size_t count) {

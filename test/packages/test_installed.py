@@ -145,6 +145,7 @@ def test_of_all_that_is_carried_the_program_gets_only_the_unwinder(installed, ro
     loaded = map(Path, gpumem.profile(capture, sys.executable, "-c", code)[0].split("\n"))
     ours = {path.name for path in loaded if gpumem.prefix in path.parents}
     simulator = {"libcuda.so.1", "libcudart.so.12", "libcudart.so.13"}
+    simulator |= {"libgpumem-guard.so", "libgpumem-stand-ins.so"}
     assert ours == {"libgpumem.so", "libunwind-gpumem.so", *simulator}
 
 

@@ -1,0 +1,53 @@
+#include "analyzer/launch/scratch.h"
+
+#include <cstdlib>
+
+#include "analyzer/base/error.h"
+#include "analyzer/launch/environment.h"
+
+namespace gpumem::launch {
+namespace {
+
+struct Scratch {
+  Scratch() {
+    for (const char* parent : {format::variable("TMPDIR"), "/tmp", "/dev/shm"}) {
+      if (parent == nullptr) continue;
+      std::string name = absolute(Path(parent) / "gpumem_simulated_XXXXXX");
+      if (mkdtemp(name.data()) == nullptr) continue;
+      path = name;
+      return;
+    }
+    throw Error("cannot make a folder for the simulated run's caches: {}; set TMPDIR",
+                errno_text());
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    std::error_code ignored;
+    remove_all(path, ignored);
+  }
+
+  Path path;
+};
+
+}  // namespace
+
+void export_scratch_folder() {
+  static const Scratch scratch;
+  // The simulator's file guard keeps its notes there.
+  set_variable("GPUMEM_SCRATCH", scratch.path);
+  set_variable("TORCHINDUCTOR_CACHE_DIR", scratch.path / "inductor");
+  set_variable("TRITON_CACHE_DIR", scratch.path / "triton");
+  set_variable("PYTORCH_TUNABLEOP_FILENAME", scratch.path / "tunableop.csv");
+  // These hold tuning results too, and are on a server or wherever the program itself says.
+  for (const char* cache :
+       {"TORCHINDUCTOR_FX_GRAPH_CACHE", "TORCHINDUCTOR_AUTOGRAD_CACHE",
+        "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE",
+        "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE", "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE",
+        "TORCH_DYNAMO_AUTOMATIC_DYNAMIC_REMOTE_PGO"}) {
+    set_variable(cache, "0");
+  }
+  unsetenv("TRITON_CACHE_MANAGER");
+}
+
+}  // namespace gpumem::launch

@@ -1,0 +1,17 @@
+#include "sim/private_calls.h"
+
+#include "sim/driver/copy.h"
+#include "sim/driver/record.h"
+#include "sim/driver/storage.h"
+
+void gpumem_sim_note(sim::Note list, const char* text) {
+  // The file guard may come here from a signal handler, or from the writing of the record.
+  if (!sim::this_thread().holds_lock) sim::locked([&] { sim::record_note(list, text); });
+}
+
+int gpumem_sim_move(void* to, const void* from, size_t size) {
+  return sim::enter(CU_STREAM_LEGACY, [&] {
+    if (from) return sim::copy(to, from, size);
+    sim::fill({sim::address_of(to), 0, 0, 1, size, 1, nullptr});
+  });
+}

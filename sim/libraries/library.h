@@ -1,0 +1,97 @@
+// What the stand-ins for cuBLAS, cuDNN and NCCL share.
+//
+// They are preloaded over NVIDIA's libraries, and define each function that needs a GPU or one of
+// their handles. The rest, such as versions and error texts, stay NVIDIA's. The types here are laid
+// out as NVIDIA's documentation gives them, since the libraries' headers come only with the
+// libraries.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <exception>
+
+namespace sim::libraries {
+
+inline constexpr size_t MiB = size_t{1} << 20;
+
+// How a call ends. Each library has its own numbers for these.
+enum class Outcome { success, bad_argument, out_of_memory, cuda_failed, unsupported, peer_failed };
+
+[[noreturn]] void fail(Outcome outcome = Outcome::bad_argument);
+
+inline void require(bool condition) {
+  if (!condition) fail();
+}
+
+template <class T>
+T& deref(T* pointer) {
+  if (!pointer) fail();
+  return *pointer;
+}
+
+template <class Body>
+Outcome attempt(Body body) noexcept try {
+  body();
+  return Outcome::success;
+} catch (Outcome outcome) {
+  return outcome;
+} catch (const std::exception&) {
+  return Outcome::out_of_memory;
+}
+
+// The boundaries of the exported functions.
+int cublas_status(Outcome outcome);
+int cudnn_status(Outcome outcome);
+int nccl_status(Outcome outcome);
+
+int cublas(auto body) { return cublas_status(attempt(body)); }
+int cudnn(auto body) { return cudnn_status(attempt(body)); }
+int nccl(auto body) { return nccl_status(attempt(body)); }
+
+// The driver is reached through dlsym, as by NVIDIA's libraries, so a profiler sees the calls.
+void* driver_function(const char* symbol);
+void check(CUresult result);
+
+#define SIM_SYMBOL(name) #name
+#define DRIVER(name)                                                                           \
+  [] {                                                                                         \
+    static auto* found = reinterpret_cast<decltype(&name)>(driver_function(SIM_SYMBOL(name))); \
+    return found;                                                                              \
+  }()
+
+// The thread's device. Without a context it gets the first device's, as from the runtime.
+CUdevice use_device();
+
+// A kernel with the library function's name, so that launches are counted and can be captured.
+void launch(const char* function, CUstream stream);
+
+void add_caveat(const char* sentence);
+
+// Device memory that a library takes for itself.
+class DeviceBuffer {
+ public:
+  explicit DeviceBuffer(size_t size);
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer();
+
+ private:
+  CUdeviceptr address_ = 0;
+};
+
+// How a handle of cuBLAS or cuDNN begins.
+struct Handle {
+  // A function too new to have a stand-in is NVIDIA's. It finds a handle that was never set up.
+  char blank[4096] = {};
+  CUstream stream = nullptr;
+};
+
+// The rules of the tables, which generate/library_exports.py explains.
+Outcome compute(const char* function, Handle* handle);
+Outcome compute_result(const char* function, Handle* handle, void* result, size_t size);
+Outcome compute_info(const char* function, Handle* handle, void* info);
+Outcome give_no_bytes(Handle* handle, void* size);
+Outcome unimplemented(const char* function);
+
+}  // namespace sim::libraries
