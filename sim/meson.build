@@ -59,7 +59,6 @@ sim_stand_ins = shared_library(
   ),
   include_directories: root,
   dependencies: [cuda13, threads, dl],
-  cpp_pch: '../package/precompiled/standard.h',
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + library_symbols],
   link_depends: library_symbols,
   install: true,
