@@ -61,6 +61,7 @@ sim_stand_ins = shared_library(
   dependencies: [cuda13, threads, dl],
   link_args: [guest_link_args, '-Xlinker', '--version-script=' + library_symbols],
   link_depends: library_symbols,
+  override_options: ['unity=off'],
   install: true,
   install_dir: private_libdir / 'sim',
 )

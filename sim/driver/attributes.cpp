@@ -96,7 +96,7 @@ int Device::attribute(CUdevice_attribute which) const {
     case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: return sm.major >= 9;
     case CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT: return sm.major >= 9 ? 4 : 1;
     case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT: return profile->datacenter ? 3 : 2;
-    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return 0x10 + index;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return first_pci_bus + index;
     case CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD_GROUP_ID: return index;
     case CU_DEVICE_ATTRIBUTE_NUMA_ID: return -1;
     case CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES:

@@ -101,11 +101,8 @@ void cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
 }
 
 void cuDeviceGetByPCIBusId(CUdevice* result, const char* text) {
-  // [domain:]bus:device[.function]
-  char* end = nullptr;
-  long bus = std::strtol(&deref(text), &end, 16);
-  require(*end == ':');
-  if (std::strchr(end + 1, ':')) bus = std::strtol(end + 1, nullptr, 16);
+  const std::optional<long> bus = pci_bus_in(&deref(text));
+  require(bus.has_value());
   for (const Device& device : global<VisibleDevices>()) {
     if (device.attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) != bus) continue;
     deref(result) = device.ordinal;

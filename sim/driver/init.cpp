@@ -125,6 +125,16 @@ CUresult cuProfilerStop() {
   return sim::enter(CU_STREAM_LEGACY, [] {});
 }
 
+// The simulator logs nothing, so a callback is never called. These work before cuInit.
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void*, CUlogsCallbackHandle* handle) {
+  sim::give(handle, reinterpret_cast<CUlogsCallbackHandle>(callback));
+  return callback ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+  return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 // 0 if `spec` is a good GPU[xN]; else `message` gets one line that says why not.
 int gpumem_sim_check(const char* spec, char* message, size_t size) noexcept try {
   std::string problem;

@@ -33,7 +33,7 @@ void start(Stream& stream, const CUgraphNodeParams& node, void** arguments = nul
   ++stream.device().account().launches;
   const Function& function = function_at(node.kernel.func);
   if (function.kind.is_pytorchs) distrust_uploads();
-  if (run_small_kernel(function.kind, arguments)) return;
+  if (run_small_kernel(function.kind, node.kernel.gridDimY, arguments)) return;
   // The stand-in for NCCL writes its kernels' results itself.
   if (!function.name.starts_with("nccl")) age_uploads();
   record_caveat(Caveat::kernels_did_not_run);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -11,6 +12,8 @@
 
 namespace sim {
 namespace {
+
+using namespace std::string_view_literals;
 
 constexpr int most_elements = 1024;
 
@@ -42,6 +45,39 @@ bool run_fill(size_t element_bytes, void** arguments) {
     std::memcpy(&bytes[at], arguments[1], element_bytes);
   }
   copy(output, bytes.data(), bytes.size());
+  return true;
+}
+
+// torch.cat takes its output and a table of the inputs, one for each row of the grid. The table's
+// columns are addresses and then, in 32 bits, places in the output, lengths and element counts.
+bool run_join(const KernelKind& kind, unsigned inputs, void** arguments) {
+  char* output = read<char*>(arguments[0]);
+  const auto address = [&](size_t i) { return read<void*>(arguments[1], i * sizeof(void*)); };
+  const auto bytes = [&](size_t column, size_t i) {
+    const size_t at = kind.slots * sizeof(void*) + (column * kind.slots + i) * sizeof(uint32_t);
+    return read<uint32_t>(arguments[1], at) * kind.element_bytes;
+  };
+  if (inputs > kind.slots || !on_device(output)) return false;
+  for (size_t i = 0; i < inputs; ++i) {
+    if (bytes(1, i) != bytes(2, i) || bytes(0, i) + bytes(1, i) > MiB) return false;
+    if (bytes(1, i) > 0 && !on_device(address(i))) return false;
+  }
+  for (size_t i = 0; i < inputs; ++i) copy(output + bytes(0, i), address(i), bytes(1, i));
+  return true;
+}
+
+// The output is the first input plus a multiple of the second. The functor has the factor, after
+// the second input if that is a plain number.
+bool run_add(bool of_number, void** arguments) {
+  const int count = read<int>(arguments[0]);
+  const auto tensor = [&](size_t i) { return read<void*>(arguments[2], i * sizeof(void*)); };
+  if (!is_few(count) || !on_device(tensor(0)) || !on_device(tensor(1))) return false;
+  const auto factor = read<uint64_t>(arguments[1], of_number ? sizeof(int64_t) : 0);
+  std::vector<int64_t> values = integers_at(tensor(1), count);
+  const std::vector<int64_t> others =
+      of_number ? std::vector(count, read<int64_t>(arguments[1])) : integers_at(tensor(2), count);
+  for (int i = 0; i < count; ++i) values[i] = static_cast<int64_t>(values[i] + factor * others[i]);
+  copy(tensor(0), values.data(), values.size() * sizeof(int64_t));
   return true;
 }
 
@@ -78,7 +114,7 @@ bool run_reduction(SmallKernel kernel, const void* reduction) {
     return false;
   }
   const bool dense = count == 1 || (read<int>(reduction, dimensions) == 1 &&
-                                    read<int>(reduction, first_stride) == 1);
+                                    read<int>(reduction, first_stride) == sizeof(int64_t));
   const void* input = read<void*>(reduction, source);
   void* output = read<void*>(reduction, destination);
   if (!dense || !on_device(input) || !on_device(output)) return false;
@@ -115,7 +151,20 @@ KernelKind kind_of_kernel(std::string_view name) {
       const size_t bytes = bytes_of_type(name.substr(name.find(fill) + fill.size()));
       if (bytes) return {true, SmallKernel::fill, bytes};
     }
+    if (has("15CUDAFunctor_addIlE")) return {true, SmallKernel::add};
+    if (has("21CUDAFunctorOnSelf_addIlE")) return {true, SmallKernel::add_number};
     if (has("14CompareFunctorIlE") && has("arrayIPcLm3E")) return {true, SmallKernel::compare};
+  }
+  if (has("CatArrayBatchedCopy") && has("_contigI")) {
+    // The element's size, the type of the indices, one dimension, and then the number of slots.
+    for (const auto& [part, bytes] : {std::pair{"OpaqueTypeILj1EEEjLi1ELi"sv, size_t{1}},
+                                      std::pair{"OpaqueTypeILj8EEEjLi1ELi"sv, size_t{8}}}) {
+      if (!has(part)) continue;
+      size_t slots = 0;
+      std::from_chars(name.data() + name.find(part) + part.size(), name.data() + name.size(),
+                      slots);
+      return {true, SmallKernel::join, bytes, slots};
+    }
   }
   if (has("13reduce_kernelI") && has("8ReduceOpIlNS0_14func_wrapper_tIl")) {
     if (has("11sum_functorIlllE")) return {true, SmallKernel::sum};
@@ -124,11 +173,14 @@ KernelKind kind_of_kernel(std::string_view name) {
   return {true};
 }
 
-bool run_small_kernel(const KernelKind& kind, void** arguments) {
+bool run_small_kernel(const KernelKind& kind, unsigned grid_height, void** arguments) {
   if (!arguments) return false;
   switch (kind.small) {
     case SmallKernel::none: return false;
     case SmallKernel::fill: return run_fill(kind.element_bytes, arguments);
+    case SmallKernel::join: return run_join(kind, grid_height, arguments);
+    case SmallKernel::add:
+    case SmallKernel::add_number: return run_add(kind.small == SmallKernel::add_number, arguments);
     case SmallKernel::compare: return run_compare(arguments);
     case SmallKernel::sum:
     case SmallKernel::max: return run_reduction(kind.small, arguments[0]);

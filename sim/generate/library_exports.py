@@ -8,6 +8,7 @@ and with braces as a shell has them. Arguments count from 0.
     info:N        the same, and argument N gets the int 0
     size:N        argument N gets the size 0
     accept        succeeds: nothing that the simulator does depends on what it is told
+    refuse        fails, as it may on a real GPU, and programs go on without it
     missing       fails, and the report names it
 
 Only leading arguments that are pointers or integers are declared, which the ABI allows.
@@ -32,7 +33,7 @@ def expand(pattern: str) -> list[str]:
 
 def export(library: str, name: str, rule: str) -> str:
     kind, *numbers = rule.split(":")
-    parameters = {"compute": "Handle* handle", "accept": "", "missing": ""}.get(kind)
+    parameters = {"compute": "Handle* handle", "accept": "", "refuse": "", "missing": ""}.get(kind)
     if parameters is None:
         parameters = f"Handle* handle, {'void*, ' * (int(numbers[0]) - 1)}void* result"
     outcome = {
@@ -41,6 +42,7 @@ def export(library: str, name: str, rule: str) -> str:
         "info": f'compute_info("{name}", handle, result)',
         "size": "give_no_bytes(handle, result)",
         "accept": "Outcome::success",
+        "refuse": "Outcome::unsupported",
         "missing": f'unimplemented("{name}")',
     }[kind]
     return f"int {name}({parameters}) {{ return {library}_status({outcome}); }}"

@@ -1,4 +1,4 @@
-// What the stand-ins for cuBLAS, cuDNN and NCCL share.
+// What the stand-ins for cuBLAS, cuDNN, CUPTI and NCCL share.
 //
 // They are preloaded over NVIDIA's libraries, and define each function that needs a GPU or one of
 // their handles. The rest, such as versions and error texts, stay NVIDIA's. The types here are laid
@@ -43,6 +43,7 @@ Outcome attempt(Body body) noexcept try {
 // The boundaries of the exported functions.
 int cublas_status(Outcome outcome);
 int cudnn_status(Outcome outcome);
+int cupti_status(Outcome outcome);
 int nccl_status(Outcome outcome);
 
 int cublas(auto body) { return cublas_status(attempt(body)); }

@@ -16,6 +16,7 @@ namespace {
 
 // The release that came with CUDA 13.2, which the simulated driver claims.
 constexpr std::string_view driver_release = "595.45.04";
+constexpr int cuda_version = 13020;
 
 // A handle is the address of one of these.
 char cards[max_devices];
@@ -117,6 +118,10 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned length) {
   return with_machine([&](const Machine&) { return give_text(version, length, driver_release); });
 }
 
+nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) { return give(version, cuda_version); }
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int* version) { return give(version, cuda_version); }
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
   return with_machine([&](const Machine& machine) { return give(count, machine.count); });
 }
@@ -144,6 +149,15 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
   });
 }
 
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* text, nvmlDevice_t* device) {
+  return with_machine([&](const Machine& machine) {
+    const std::optional<long> bus = text ? pci_bus_in(text) : std::nullopt;
+    if (!bus || !device) return NVML_ERROR_INVALID_ARGUMENT;
+    const long card = *bus - first_pci_bus;
+    return card >= 0 && card < machine.count ? give(device, handle_of(card)) : NVML_ERROR_NOT_FOUND;
+  });
+}
+
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
   return with_card(device, [&](const Profile&, int card) { return give(index, card); });
 }
@@ -156,6 +170,36 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
   return with_card(device, [&](const Profile& profile, int card) {
     return give_text(uuid, length, uuid_text(uuid_of(profile, card)));
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major, int* minor) {
+  return with_card(device, [&](const Profile& profile, int) {
+    const nvmlReturn_t result = give(major, profile.architecture.major);
+    return result == NVML_SUCCESS ? give(minor, profile.architecture.minor) : result;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t device, nvmlDevice_t, nvmlGpuP2PCapsIndex_t,
+                                    nvmlGpuP2PStatus_t* status) {
+  return with_card(device, [&](const Profile& profile, int) {
+    return give(status, profile.datacenter ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED);
+  });
+}
+
+// No card has links or is part of a fabric.
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned,
+                                                 nvmlIntNvLinkDeviceType_t*) {
+  return with_card(device, [](const Profile&, int) { return NVML_ERROR_NOT_SUPPORTED; });
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned, nvmlPciInfo_t*) {
+  return with_card(device, [](const Profile&, int) { return NVML_ERROR_NOT_SUPPORTED; });
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t* info) {
+  return with_card(device, [&](const Profile&, int) {
+    return give(info ? &info->state : nullptr, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED);
   });
 }
 

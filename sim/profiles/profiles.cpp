@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
+#include <cstring>
 
 namespace sim {
 namespace {
@@ -70,6 +72,13 @@ std::optional<Machine> parse_machine(std::string_view spec, std::string& problem
     return std::nullopt;
   }
   return Machine{profile, count};
+}
+
+std::optional<long> pci_bus_in(const char* text) {
+  char* end = nullptr;
+  const long first = std::strtol(text, &end, 16);
+  if (*end != ':') return std::nullopt;
+  return std::strchr(end + 1, ':') ? std::strtol(end + 1, nullptr, 16) : first;
 }
 
 Uuid uuid_of(const Profile& profile, int index) {

@@ -43,6 +43,12 @@ struct Machine {
 // Nothing if `spec` is bad; `problem` is then one line that says why and lists the profiles.
 std::optional<Machine> parse_machine(std::string_view spec, std::string& problem);
 
+// Each card is on a bus of its own, from this one up.
+inline constexpr int first_pci_bus = 0x10;
+
+// The bus of [domain:]bus:device[.function].
+std::optional<long> pci_bus_in(const char* text);
+
 using Uuid = std::array<uint8_t, 16>;
 
 // The same in every process and every run.
