@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,6 +24,13 @@ class Unavailable(Exception):
 
 
 def install(folder: Path, packages: list[str]) -> None:
+    command = [sys.executable, __file__, str(folder), *packages]
+    result = subprocess.run(command, stderr=subprocess.PIPE, text=True)
+    if result.returncode != 0:
+        raise Unavailable(result.stderr.strip() or f"py-rattler ended with {result.returncode}")
+
+
+def main(folder: Path, packages: list[str]) -> int:
     channel = os.environ.get("GPUMEM_CONDA_FORGE") or "conda-forge"
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
@@ -37,14 +45,13 @@ def install(folder: Path, packages: list[str]) -> None:
     try:
         asyncio.run(solve_and_install())
     except Exception as error:  # rattler's own have no common base
-        raise Unavailable(
-            f"cannot install from {channel}: {str(error).strip()}; "
-            "GPUMEM_CONDA_FORGE can name a mirror"
-        ) from error
+        remedy = "GPUMEM_CONDA_FORGE can name a mirror"
+        print(f"cannot install from {channel}: {str(error).strip()}; {remedy}", file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":
-    try:
-        install(Path(sys.argv[1]).absolute(), sys.argv[2:])
-    except Unavailable as error:
-        sys.exit(str(error))
+    # rattler's threads can crash an interpreter that is shutting down, so it gets a process of its
+    # own, which skips that.
+    os._exit(main(Path(sys.argv[1]).absolute(), sys.argv[2:]))
