@@ -20,6 +20,7 @@ shim_sources = files(
   'api/nvtx.cpp',
   'api/scope_calls.cpp',
   'frameworks/pytorch.cpp',
+  'frameworks/tensorflow.cpp',
   'hooks/array.cpp',
   'hooks/capacity.cpp',
   'hooks/context.cpp',

@@ -41,7 +41,8 @@ bool is_pinned_cache(const Run& run, size_t process, format::SiteId site) {
   const capture::Summary& summary = run.process(process);
   if (summary.sites[index_of(site)].account != format::kPinned) return false;
   const std::optional<std::string> library = run.sites.library(run.sites.group(process, site));
-  return library ? library == "libtorch_cuda.so" : !summary.pools.empty();
+  return library ? library == "libtorch_cuda.so" || library->starts_with("libtensorflow")
+                 : !summary.pools.empty();
 }
 
 void add_pool_findings(const Run& run, report::Report& report) {
@@ -56,14 +57,10 @@ void add_pool_findings(const Run& run, report::Report& report) {
       if (const auto why = why_pool_is_unseen(run.sites.stack(process, site.stack)))
         findings.insert({"pool_unseen", *why});
     }
-    uint64_t failures = 0;
-    for (const capture::PoolFailure& failure : summary.pool_failures) {
-      if (std::exchange(failures, failure.failures) != failure.failures) continue;
-      findings.insert({"pool_refused",
-                       fmt::format("PyTorch refused {} without asking the driver, as it does past "
-                                   "set_per_process_memory_fraction",
-                                   human_size(failure.size))});
-      break;
+    if (const auto refusals = summary.refusals(); !refusals.empty() && run.is_thinned(process)) {
+      findings.insert({"pool_refused", fmt::format("a pool refused {} without asking the driver; "
+                                                   "who held it then was dropped from the capture",
+                                                   human_size(refusals.back().size))});
     }
   }
   std::ranges::copy(findings, std::back_inserter(report.findings));
@@ -71,15 +68,19 @@ void add_pool_findings(const Run& run, report::Report& report) {
 
 void add_read_backs(const Run& run, report::Report& report) {
   if (!report.simulated) return;
-  std::vector<std::string> places;
+  // One for each of the program's lines, however many places in a framework it leads to.
+  std::map<std::string, std::string> by_line;
   for (size_t process = 0; process < run.endings.size(); ++process) {
     for (const format::StackId id : run.process(process).read_backs) {
       const report::Stack& stack = run.sites.stack(process, id);
-      const std::string place = stack.empty() ? "The program" : report::headline_with_via(stack);
-      if (std::ranges::count(places, place) == 0) places.push_back(place);
+      const std::optional<std::string> via = report::framework_function(stack);
+      by_line.try_emplace(stack.empty() ? "The program" : report::headline(stack),
+                          via ? ", via " + *via + "," : "");
     }
   }
-  std::ranges::sort(places);
+  std::vector<std::string> places;
+  places.reserve(by_line.size());
+  for (const auto& [line, via] : by_line) places.push_back(line + via);
   if (places.size() > kReadBacksListed + 1) {
     const size_t rest = places.size() - kReadBacksListed;
     places.resize(kReadBacksListed);

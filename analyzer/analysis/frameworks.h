@@ -5,11 +5,11 @@
 
 namespace gpumem::analysis {
 
-// Whether the site's blocks are PyTorch's cache of pinned memory, which it never frees and which
-// reports no blocks.
+// Whether the site's blocks are a framework's cache of pinned memory, which it never frees and
+// which reports no blocks.
 bool is_pinned_cache(const Run& run, size_t process, format::SiteId site);
 
-// A pool that we cannot see into, and one that gave up without asking the driver.
+// A pool that we cannot see into, and a refusal that `out_of_memory` cannot describe.
 void add_pool_findings(const Run& run, report::Report& report);
 
 // A caveat for each line that read a device's memory, if the run was simulated.

@@ -25,6 +25,7 @@ void PoolLayout::apply(const format::Event& event) {
   const capture::SiteRecord& site = record(event.site);
   const format::Holding change = change_of(event);
   if (change.count == 0) return;
+  held_[index_of(event.site)] += change;
   taken_[site.account] += change.bytes;
   const bool added = change.count == 1;
   if (format::is_in_use(site.account)) {
@@ -38,6 +39,15 @@ void PoolLayout::apply(const format::Event& event) {
   const uint64_t start = event.type == EventType::move_in ? event.address : starts_[event.address];
   if (added) segments_[start] = {event.size, event.site};
   if (!added) segments_.erase(start);
+}
+
+Holdings PoolLayout::holders(format::Account account) const {
+  Holdings holdings;
+  for (uint32_t index = 0; index < held_.size(); ++index) {
+    if (summary_.sites[index].account == account)
+      holdings[sites_.group(process_, format::SiteId{index + 1})] += held_[index];
+  }
+  return holdings;
 }
 
 void PoolLayout::advance(uint64_t events) {

@@ -18,6 +18,8 @@ class PoolLayout {
   void advance(uint64_t events);
   // From the driver, by then.
   uint64_t taken(format::Account device) const { return taken_[device]; }
+  Holdings holders(format::Account account) const;
+  uint64_t time() const { return log_.time(); }
   // Nothing if a block lies in no known segment, as in a capture from before the addresses of
   // mapped ones were recorded.
   std::optional<report::Fragmentation> at(uint64_t events, format::Account device);
@@ -42,6 +44,7 @@ class PoolLayout {
   std::map<uint64_t, Range> segments_;
   std::unordered_map<uint64_t, uint64_t> starts_;  // of segments, by their names in the log
   uint64_t moving_ = 0;
+  std::vector<format::Holding> held_ = std::vector<format::Holding>(summary_.sites.size());
   std::array<uint64_t, format::kAccounts> taken_{};
 };
 

@@ -97,6 +97,16 @@ void read_python_frame(Decoder& in, Summary& summary) {
   add(summary.python_frames, in, std::move(frame));
 }
 
+void read_pool_failure(Decoder& in, Summary& summary) {
+  const PoolFailure failure{in.below(format::kMaxDevices),
+                            in.number(),
+                            in.number(),
+                            in.number(),
+                            read_id<format::StackId>(in, summary.stacks),
+                            read_id<format::ScopeId>(in, summary.scopes)};
+  if (summary.devices.contains(failure.device)) add(summary.pool_failures, in, failure);
+}
+
 void read_context(Decoder& in, Summary& summary) {
   const ContextRecord context{in.below(format::kMaxDevices),
                               read_id<format::StackId>(in, summary.stacks)};
@@ -118,10 +128,7 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
       summary.pools[device] = in.text();
       break;
     }
-    case RecordType::pool_failure:
-      add(summary.pool_failures, in,
-          {in.below(format::kMaxDevices), in.number(), in.number(), in.number()});
-      break;
+    case RecordType::pool_failure: read_pool_failure(in, summary); break;
     case RecordType::read_back:
       add(summary.read_backs, in, read_id<format::StackId>(in, summary.stacks));
       break;
@@ -237,6 +244,15 @@ uint64_t Summary::launches_on(format::Account device) const {
   uint64_t count = 0;
   for (const LaunchRecord& record : launches) count += record.device == device ? record.count : 0;
   return count;
+}
+
+std::vector<PoolFailure> Summary::refusals() const {
+  std::vector<PoolFailure> found;
+  uint64_t failures = 0;
+  for (const PoolFailure& failure : pool_failures) {
+    if (std::exchange(failures, failure.failures) == failure.failures) found.push_back(failure);
+  }
+  return found;
 }
 
 std::optional<format::Totals> Summary::decode_totals(Bytes bytes) const {

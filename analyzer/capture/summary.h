@@ -55,6 +55,8 @@ struct PoolFailure {
   uint64_t size;
   uint64_t events;    // that came before it
   uint64_t failures;  // likewise, of the driver
+  format::StackId stack;
+  format::ScopeId scope;
 };
 
 struct ScopeRecord {
@@ -115,6 +117,8 @@ struct Summary {
   std::vector<report::Finding> findings;
 
   uint64_t launches_on(format::Account device) const;
+  // The pools' failures that came with no new one of the driver's.
+  std::vector<PoolFailure> refusals() const;
   std::string pool_source(format::Account device) const {
     return pools.contains(device) ? pools.at(device) : "custom";
   }

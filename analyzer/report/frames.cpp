@@ -39,6 +39,7 @@ bool is_installed(const Frame& frame) {
 bool is_in_framework(const Frame& frame) {
   const std::string library = frame.library.value_or("");
   return library.starts_with("libtorch") || library.starts_with("libc10") ||
+         library.starts_with("libtensorflow") || library.starts_with("_pywrap") ||
          library.starts_with("libffi") || library.starts_with("_ctypes.");
 }
 
@@ -65,7 +66,10 @@ Stack frameworks_frames(const Stack& stack) {
     });
     if (found != stack.rend()) return {*found};
   }
-  return frames;
+  // TensorFlow's operators.
+  const auto found = std::ranges::find_if(
+      stack, [](const Frame& frame) { return short_name(frame.function).ends_with("::Compute"); });
+  return found != stack.end() ? Stack{*found} : frames;
 }
 
 }  // namespace

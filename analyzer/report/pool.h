@@ -22,7 +22,7 @@ struct Fragmentation {
 struct PoolFailure : Fragmentation {
   uint64_t requested = 0;  // of the pool, which may have asked the driver for more or less
   uint64_t outside = 0;    // counted on the card, and not this pool's
-  std::string verdict;     // "too_large", "fragmented" or "outside_pool"
+  std::string verdict;     // "too_large", "fragmented", "outside_pool" or "pool_limit"
 };
 
 // What the pool took from the driver, and what others did.

@@ -20,7 +20,9 @@ std::string layout_text(const Fragmentation& pool) {
 }  // namespace
 
 std::string pool_name(const std::string& source) {
-  return source == "pytorch" ? "PyTorch's pool" : "the pool";
+  return source == "pytorch"      ? "PyTorch's pool"
+         : source == "tensorflow" ? "TensorFlow's pool"
+                                  : "the pool";
 }
 
 std::string pinned_table(const Fragmentation& pool) {
@@ -58,6 +60,12 @@ std::string verdict_sentence(const PoolFailure& failure) {
   if (failure.verdict == "fragmented")
     return fmt::format("FRAGMENTED: {} would have fitted, but not in one piece: {}.", request,
                        layout_text(failure));
+  if (failure.verdict == "pool_limit") {
+    return fmt::format(
+        "OVER THE POOL'S LIMIT: the card is large enough for {} on top of the {} in use, but the "
+        "framework's own limit on its pool is not.",
+        request, human_size(failure.in_use));
+  }
   if (failure.verdict == "too_large") {
     return fmt::format(
         "TOO LARGE FOR THE CARD: {} on top of the {} in use would not fit however it were packed.",

@@ -54,8 +54,6 @@ std::string headline(const Stack& stack) {
   return stack.empty() ? "(no stack)" : frame_text(telling_frames(stack).front());
 }
 
-std::string headline_with_via(const Stack& stack) { return headline(stack) + via_text(stack); }
-
 std::string one_line(const Site& site) {
   const Stack frames = telling_frames(site.stack);
   return site_line(site, frames.size() > 1 ? " < " + frame_text(frames[1]) : "");

@@ -12,8 +12,6 @@ std::string frame_text(const Frame& frame);
 
 // The first telling frame's text.
 std::string headline(const Stack& stack);
-// And the framework's function that it led to: "step at train.py:9, via Linear.forward".
-std::string headline_with_via(const Stack& stack);
 // With its caller, since the first frame is often only a wrapper, and its scope.
 std::string one_line(const Site& site);
 

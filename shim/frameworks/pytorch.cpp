@@ -56,6 +56,13 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
   });
 }
 
+void note_failure(int64_t wanted, format::Account device) {
+  with_caller([&](Process& process) {
+    process.recorder.name_pool(device, "pytorch");
+    process.recorder.pool_failure(device, wanted, process.ledger.origin().caller);
+  });
+}
+
 }  // namespace
 }  // namespace gpumem::shim
 
@@ -73,8 +80,7 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
       int64_t wanted, uint64_t allocated, uint64_t reserved, uint64_t device) {                    \
     using namespace gpumem::shim;                                                                  \
     static constinit std::atomic<void (*)(int64_t, uint64_t, uint64_t, Device)> next;              \
-    if (const auto account = account_of(device))                                                   \
-      with_process([&](Process& process) { process.recorder.pool_failure(*account, wanted); });    \
+    if (const auto account = account_of(device)) note_failure(wanted, *account);                   \
     if (auto* function = original(next, __func__)) function(wanted, allocated, reserved, device);  \
   }
 

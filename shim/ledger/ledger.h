@@ -118,6 +118,12 @@ class Ledger {
   // What the program says of its own blocks (declarations.cpp).
   enum class Answer : uint8_t { done, unknown, not_on_a_device, repeated };
   Answer keep(uint64_t pointer);
+  // Of a block that a pool has handed out; what it lies in becomes a segment.
+  std::optional<format::Account> pool_device(uint64_t address) {
+    Segment segment{};
+    return find_segment(address, segment) == Answer::done ? std::optional(segment.device)
+                                                          : std::nullopt;
+  }
   Answer add_pool_block(uint64_t address, uint64_t size);
   Answer remove_pool_block(uint64_t address);
   // Records what that call left behind, which then belongs to the tidy scope around it.

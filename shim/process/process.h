@@ -36,7 +36,8 @@ struct Process {
   StackTable stacks{recorder};
   Scopes scopes{recorder};
   Handles handles;
-  uint64_t pytorch_bytes[format::kMaxDevices] = {};  // the sum of its blocks that we entered
+  uint64_t pytorch_bytes[format::kMaxDevices] = {};    // the sum of its blocks that we entered
+  FlatMap<format::Account> pool_devices_by_allocator;  // TensorFlow's
   ThreadState* idle_threads = nullptr;
 
   template <class Value>

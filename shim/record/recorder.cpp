@@ -162,7 +162,7 @@ format::GuardedWord* Recorder::launch_counter(uint32_t kernel, format::Account d
   return reinterpret_cast<format::GuardedWord*>(open);
 }
 
-void Recorder::pool_failure(format::Account device, uint64_t size) {
+void Recorder::pool_failure(format::Account device, uint64_t size, Caller caller) {
   // The summary is never thinned, and a server may go on failing for weeks.
   constexpr uint64_t kMost = 1000;
   if (++pool_failures_ > kMost) return;
@@ -170,7 +170,9 @@ void Recorder::pool_failure(format::Account device, uint64_t size) {
                                        .number(device)
                                        .number(size)
                                        .number(totals_.events())
-                                       .number(totals_.sum(&format::Counters::failures)));
+                                       .number(totals_.sum(&format::Counters::failures))
+                                       .id(caller.stack)
+                                       .id(caller.scope));
 }
 
 void Recorder::read_back(format::StackId stack) {

@@ -90,7 +90,7 @@ class Recorder {
     named_pools_ |= uint64_t{1} << device;
     describe(format::RecordType::pool, format::Encoder().number(device).text(framework));
   }
-  void pool_failure(format::Account device, uint64_t size);
+  void pool_failure(format::Account device, uint64_t size, Caller caller);
 
   // Needs no lock.
   bool has_launched() const { return has_launched_.load(std::memory_order_relaxed); }

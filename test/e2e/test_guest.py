@@ -58,7 +58,11 @@ def test_a_preloaded_library_needs_only_glibc(library):
 
 
 def test_the_shim_exports_only_its_hooks():
-    others = {name for name in exports(SHIM) if not re.match("cu[A-Z]|_ZN3c1027report", name)}
+    others = {
+        name
+        for name in exports(SHIM)
+        if not re.match("cu[A-Z]|_ZN3c1027report|_ZN3tsl12BFCAllocator", name)
+    }
     assert others == {"dlsym", "dlclose", "_exit", "_Exit", "__asan_default_options"} | {
         "gpumem_api",
         "InitializeInjectionNvtx2",

@@ -72,7 +72,8 @@ enum class RecordType : uint32_t {
   sighting = 14,
   python_frame = 15,  // function, file, line or 0; they count from 0
   pool = 16,          // device, the framework whose pool reports its blocks there
-  // A pool gave up on a request: device, its size, the process's events and failures so far.
+  // A pool gave up on a request: device, its size, the process's events and failures so far, stack,
+  // scope.
   pool_failure = 17,
   read_back = 18,  // a stack that copied from a device to the host after a kernel was launched
 };

@@ -1,0 +1,132 @@
+#include "analyzer/analysis/out_of_memory.h"
+
+#include "analyzer/analysis/pool_layout.h"
+
+namespace gpumem::analysis {
+namespace {
+
+// A failure's holders repeat in every entry, so the small ones are summed.
+constexpr size_t kHoldersListed = 50;
+
+bool has_recovered(const Run& run, size_t process, const Failures::Failure& failure) {
+  constexpr uint64_t kTimeToDie = 5'000'000'000;
+  const format::Totals& totals = run.totals(process);
+  // Other memory will do as well, if the program then came to a good end.
+  if (run.process(process).exit_code == 0)
+    return totals.sum(&format::Counters::allocations) > failure.allocations_anywhere;
+  // The path to an abort may well allocate a little, and so may other threads meanwhile.
+  const Ending ending = run.endings[process];
+  const bool died_of_it = (ending == Ending::killed || ending == Ending::exited) &&
+                          failure.number == totals.last_failure().number &&
+                          totals.time() - failure.time < kTimeToDie;
+  return !died_of_it &&
+         totals.counters(totals.site(failure.site).account).allocations > failure.allocations;
+}
+
+report::OutOfMemory describe(const Run& run, size_t process, const Failures::Failure& failure) {
+  const capture::Summary& summary = run.process(process);
+  const format::Totals& totals = run.totals(process);
+  const format::Account account = totals.site(failure.site).account;
+  report::Site asker = run.sites.site(run.sites.group(process, failure.site), {});
+
+  report::OutOfMemory entry;
+  entry.device = format::is_device(account)
+                     ? run.map.devices()[run.map.index(process, account)].name()
+                 : account == format::kManaged ? "managed"
+                                               : "CPU:0";
+  entry.host = run.capture.host_label(summary.host);
+  entry.pid = summary.pid;
+  entry.rank = summary.rank;
+  entry.requested = failure.size;
+  entry.recovered = has_recovered(run, process, failure);
+  entry.library = std::move(asker.library);
+  entry.scope = std::move(asker.scope);
+  entry.stack = std::move(asker.stack);
+  entry.holders = run.sites.sites(failure.holders, kHoldersListed);
+  if (!failure.in_use_holders.empty())
+    entry.in_use_holders = run.sites.sites(failure.in_use_holders, kHoldersListed);
+  return entry;
+}
+
+// A framework's pool tries again before it gives up, and says when it does. Another's failure is
+// the driver's.
+std::optional<report::PoolFailure> pool_at(const Run& run, size_t process,
+                                           const Failures::Failure& failure, PoolLayout& layout) {
+  const capture::Summary& summary = run.process(process);
+  const format::Account device = run.totals(process).site(failure.site).account;
+  if (!format::is_device(device) || run.is_thinned(process) || !summary.devices.at(device).capacity)
+    return std::nullopt;
+  const auto gave_up =
+      std::ranges::find(summary.pool_failures, failure.number, &capture::PoolFailure::failures);
+  const bool said = gave_up != summary.pool_failures.end();
+  const std::optional<uint64_t> events = run.pools.events_at_failure(process, failure.number);
+  if (!events || (!said && (summary.pools.contains(device) || failure.in_use_holders.empty())))
+    return std::nullopt;
+  // The pool gives back what it had gathered for this very request, before it says so.
+  layout.advance(*events);
+  uint64_t total = -layout.taken(device);
+  std::optional<report::Fragmentation> pool = layout.at(said ? gave_up->events : *events, device);
+  if (!pool) return std::nullopt;
+  for (const auto& [group, holding] : failure.holders) total += holding.bytes;
+  total += layout.taken(device);
+  return judge_failure(std::move(*pool), said ? gave_up->size : failure.size, total,
+                       summary.devices.at(device));
+}
+
+using ByTime = std::multimap<uint64_t, report::OutOfMemory>;
+
+// As when TensorFlow has taken the card up front, or PyTorch has reached its memory fraction.
+void add_refusals(const Run& run, size_t process, ByTime& by_time) {
+  const capture::Summary& summary = run.process(process);
+  std::vector<capture::PoolFailure> refusals = summary.refusals();
+  if (refusals.empty() || run.is_thinned(process)) return;
+  if (refusals.size() > Failures::kKeptAtEachEnd)
+    refusals.erase(refusals.begin(), refusals.end() - Failures::kKeptAtEachEnd);
+  PoolLayout layout(run.capture, run.sites, process);
+  for (const capture::PoolFailure& refusal : refusals) {
+    std::optional<report::Fragmentation> pool = layout.at(refusal.events, refusal.device);
+    report::OutOfMemory entry;
+    entry.device = run.map.devices()[run.map.index(process, refusal.device)].name();
+    entry.host = run.capture.host_label(summary.host);
+    entry.pid = summary.pid;
+    entry.rank = summary.rank;
+    entry.requested = refusal.size;
+    entry.recovered = summary.exit_code == 0 || &refusal != &refusals.back();
+    entry.stack = run.sites.stack(process, refusal.stack);
+    if (!entry.stack.empty()) entry.library = entry.stack[0].library;
+    if (refusal.scope != format::ScopeId::none)
+      entry.scope = run.sites.scope_path(process, refusal.scope);
+    entry.holders = run.sites.sites(layout.holders(refusal.device), kHoldersListed);
+    entry.in_use_holders =
+        run.sites.sites(layout.holders(format::in_use_of(refusal.device)), kHoldersListed);
+    if (pool) {
+      entry.pool = judge_failure(std::move(*pool), refusal.size, layout.taken(refusal.device),
+                                 summary.devices.at(refusal.device));
+      if (entry.pool->verdict == "outside_pool") entry.pool->verdict = "pool_limit";
+    }
+    by_time.emplace(run.replay.unix_time(process, layout.time()), std::move(entry));
+  }
+}
+
+}  // namespace
+
+std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
+  ByTime by_time;
+  for (size_t process = 0; process < run.endings.size(); ++process) {
+    add_refusals(run, process, by_time);
+    const std::vector<Failures::Failure> failures = run.failures.of(process, run.totals(process));
+    if (failures.empty()) continue;
+    PoolLayout layout(run.capture, run.sites, process);
+    for (const Failures::Failure& failure : failures) {
+      report::OutOfMemory entry = describe(run, process, failure);
+      entry.pool = pool_at(run, process, failure, layout);
+      by_time.emplace(run.replay.unix_time(process, failure.time), std::move(entry));
+    }
+  }
+  std::vector<report::OutOfMemory> all;
+  all.reserve(by_time.size());
+  for (auto& [time, entry] : by_time) all.push_back(std::move(entry));
+  return all;
+}
+
+}  // namespace gpumem::analysis
