@@ -85,7 +85,8 @@ class Rows {
     }
     const bool share = unit == Unit::bytes && pair.before > 0 && pair.after >= 0 && pair.differs();
     rows_.push_back({text(pair.before), text(pair.after), change,
-                     share ? percent_change(*pair.before, *pair.after) : "", what});
+                     share ? percent_change(pair.before.value_or(0), pair.after.value_or(0)) : "",
+                     what});
   }
   void add_if_changed(const Pair& pair, const std::string& what, Unit unit = Unit::bytes) {
     if (pair.differs()) add(pair, what, unit);

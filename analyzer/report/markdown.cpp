@@ -84,10 +84,10 @@ std::string process_table(const Report& report) {
   Table table("rlrlrl");
   table.add({"rank", "host", "pid", "device", "peak", "command"});
   for (const Process& process : report.processes) {
+    const std::string rank = process.rank ? std::to_string(*process.rank) : "";
     for (const Device& device : process.devices) {
-      table.add({process.rank ? std::to_string(*process.rank) : "", device.host.value_or(""),
-                 std::to_string(process.pid), device.device, human_size(device.peak),
-                 shortened(command_line(process.command), 60)});
+      table.add({rank, device.host.value_or(""), std::to_string(process.pid), device.device,
+                 human_size(device.peak), shortened(command_line(process.command), 60)});
     }
   }
   return report.processes.size() > 1 ? table.markdown() : "";

@@ -49,6 +49,7 @@ std::optional<std::string> skip_warmup(Report& report, uint64_t steps) {
                        counted(made.count, "step", "steps"), made.scope, steps);
   }
   std::vector<Device*> devices;
+  devices.reserve(report.devices.size());
   for (Device& device : report.devices) devices.push_back(&device);
   for (Process& process : report.processes) {
     for (Device& device : process.devices) devices.push_back(&device);

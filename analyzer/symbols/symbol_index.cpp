@@ -27,7 +27,8 @@ SymbolIndex::SymbolIndex(Dwfl_Module* module) {
 
 const char* SymbolIndex::name_at(uint64_t address) const {
   auto next = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
-  while (next != symbols_.begin() && (--next)->reach > address) {
+  while (next != symbols_.begin() && std::prev(next)->reach > address) {
+    --next;
     if (next->end > address) return next->name;
   }
   return nullptr;

@@ -77,11 +77,9 @@ CUstream stream_among(auto real, auto... rest) {
 // `is_read_back()` may ask the driver, so it is called only once there can be results to read.
 void note_read_back(CUresult result, auto is_read_back) {
   const Process* known = existing_process();
-  if (result != CUDA_SUCCESS || known == nullptr || !known->recorder.has_launched() ||
-      !is_read_back())
-    return;
-  with_caller(
-      [](Process& process) { process.recorder.read_back(process.ledger.origin().caller.stack); });
+  if (result == CUDA_SUCCESS && known != nullptr && known->recorder.has_launched() &&
+      is_read_back())
+    record_read_back();
 }
 
 bool is_to_host(Unified to, Unified from) {

@@ -102,6 +102,11 @@ bool PendingStack::attribute(Process& process) {
   return true;
 }
 
+void record_read_back() {
+  with_caller(
+      [](Process& process) { process.recorder.read_back(process.ledger.origin().caller.stack); });
+}
+
 }  // namespace gpumem::shim
 
 // Unlike dlopen, it does not care who calls it.

@@ -38,4 +38,7 @@ void with_caller(Work work) {
   }
 }
 
+// The calling stack has copied a device's memory to the host.
+void record_read_back();
+
 }  // namespace gpumem::shim

@@ -143,11 +143,12 @@ void CPython::walk(Vec<PythonFrame>& frames) const {
     const auto* code =
         reinterpret_cast<const char*>(field<uintptr_t>(frame, at.code) & ~uintptr_t{7});
     if (owner < kOwnedByEvaluator && code != nullptr && pointer(code, kObjectType) == code_type_) {
-      const ptrdiff_t offset = at.minor >= 11 ? pointer(frame, at.position) - (code + at.code_size)
-                                              : field<int>(frame, at.position) * (at.minor - 8);
+      const ptrdiff_t offset =
+          at.minor >= 11 ? pointer(frame, at.position) - (code + at.code_size)
+                         : ptrdiff_t{field<int>(frame, at.position)} * (at.minor == 10 ? 2 : 1);
       // Python's own tracebacks leave out a frame that has not begun.
-      const bool begun =
-          owner == kOwnedByGenerator || offset >= 2 * field<int>(code, at.first_traceable);
+      const bool begun = owner == kOwnedByGenerator ||
+                         offset >= ptrdiff_t{2} * field<int>(code, at.first_traceable);
       if (begun &&
           !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false}))
         return;
