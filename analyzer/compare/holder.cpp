@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kFramesInPlace = 4;
 constexpr std::string_view kCalledBy = " < ";
+constexpr std::string_view kVia = ", via ";
 
 std::string frame_name(const report::Frame& frame) {
   std::string name = frame.is_nameless() ? "(unnamed)" : function_name(frame);
@@ -43,10 +44,10 @@ auto position_of(const report::Stack& frames) {
 Holders holders_of(const report::Sites& sites) {
   std::vector<std::pair<Holder, decltype(position_of({}))>> all;
   for (const report::Site& site : report::folded(sites)) {
-    report::Stack frames = report::telling_frames(site.stack);
-    const std::string place = place_of(frames);
+    const report::Stack frames = report::telling_frames(site.stack);
+    std::string place = place_of(frames);
     if (const auto via = report::framework_function(site.stack))
-      frames.push_back({*via, {}, {}, {}, "python"});
+      place.append(kVia).append(valid_utf8(*via));
     const auto scope = site.scope ? std::optional(valid_utf8(*site.scope)) : std::nullopt;
     all.emplace_back(Holder{place, scope, site.bytes, site.stack}, position_of(frames));
   }
@@ -62,7 +63,8 @@ Holders holders_of(const report::Sites& sites) {
 report::Stack frames_of(const std::string& place) {
   report::Stack frames;
   if (place == kUnknownPlace) return frames;
-  for (const std::string& name : split(replaced(place, kCalledBy, "\n"), '\n')) {
+  for (const std::string& name :
+       split(replaced(place.substr(0, place.find(kVia)), kCalledBy, "\n"), '\n')) {
     const size_t at = name.find(" at ");
     const size_t end = std::min(at, name.find(" in "));
     report::Frame& frame = frames.emplace_back();

@@ -7,7 +7,8 @@
 namespace gpumem::compare {
 
 struct Holder {
-  // Its first few telling frames: "make_workspace at solver.cpp < main at main.cpp".
+  // Its first few telling frames: "make_workspace at solver.cpp < main at main.cpp". In Python it
+  // may end in a package's function: ", via Linear.forward".
   std::string place;
   std::optional<std::string> scope;
   uint64_t bytes = 0;

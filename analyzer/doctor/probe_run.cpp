@@ -113,6 +113,8 @@ Workspace::Workspace() {
     std::string name = parent / "gpumem-doctor-XXXXXX";
     if (mkdtemp(name.data()) != nullptr) {
       folder_ = name;
+      // A probe that we kill cannot remove its own files.
+      setenv("TMPDIR", absolute(folder_).c_str(), 1);
       return;
     }
     if (!temp_error_) temp_error_ = errno_text();

@@ -108,7 +108,7 @@ std::string failure_section(const Report& report) {
   }
   if (failure->scope) out += "  In scope " + printable(shortened(*failure->scope, 200)) + "\n";
   out += fmt::format("  Held at that moment: {}\n", held_text(report, *failure));
-  if (!failure->pool || failure->pool->outside > 0)
+  if (!failure->pool || failure->pool->verdict == "outside_pool")
     out += sites_text(failure->holders, bytes_of(failure->holders), kHoldersShown);
   if (const auto& blocks = failure->in_use_holders) {
     out += fmt::format("  In use within the pool: {}\n", human_size(bytes_of(*blocks)));

@@ -29,8 +29,9 @@ bool is_python(const Frame& frame) { return frame.language.has_value(); }
 // A package's, the standard library's, or code that one of them generated.
 bool is_installed(const Frame& frame) {
   const std::string file = frame.file.value_or("");
-  for (const char* mark : {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3",
-                           "<frozen ", "<eval_with_key>", "/torchinductor", "/gpumem/_"}) {
+  for (const char* mark :
+       {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ",
+        "<eval_with_key>", "/torchinductor", "/gpumem_simulated_", "/gpumem/_"}) {
     if (file.find(mark) != std::string::npos) return true;
   }
   return false;
@@ -67,8 +68,14 @@ Stack frameworks_frames(const Stack& stack) {
     if (found != stack.rend()) return {*found};
   }
   // TensorFlow's operators.
-  const auto found = std::ranges::find_if(
+  auto found = std::ranges::find_if(
       stack, [](const Frame& frame) { return short_name(frame.function).ends_with("::Compute"); });
+  // Or else whatever asked the allocator.
+  if (found == stack.end()) {
+    found = std::ranges::find_if(stack, [](const Frame& frame) {
+      return !frame.is_nameless() && !frame.library.value_or("").starts_with("libc10");
+    });
+  }
   return found != stack.end() ? Stack{*found} : frames;
 }
 

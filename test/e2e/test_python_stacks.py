@@ -56,6 +56,7 @@ def test_reports_lead_with_the_programs_frames_and_fold_a_packages(record, tmp_p
     assert rows[first + 1] == "from <module> at train.py:4"
 
     output_of(GPUMEM, "check", capture, *baseline, "--update-baseline")
+    assert "train at train.py < <module> at train.py, via allocate" in baseline[1].read_text()
     (tmp_path / "budget.yaml").write_text("ignore_leaks: layer")
     verdict = check(run(101, "\n"), *baseline, "--budget", tmp_path / "budget.yaml", status=1)
     assert message(verdict).endswith("train at train.py:4 (via allocate) went from 200 to 202 B")
