@@ -83,8 +83,8 @@ void add_simulation(const Capture& capture, Report& report) {
     for (const std::string& caller : simulator.private_table_callers) {
       if (const auto reason = explain_private_tables(caller)) add_once(report.reasons, *reason);
     }
-    if (simulator.problems) {
-      for (const std::string& problem : *simulator.problems) add_once(report.reasons, problem);
+    for (const std::string& problem : simulator.problems.value_or(std::vector<std::string>{})) {
+      add_once(report.reasons, problem);
     }
     if (const auto& kept = simulator.kept_files) kept_files.insert(kept->begin(), kept->end());
   }

@@ -4,7 +4,6 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 #include "sim/driver/block.h"
@@ -97,6 +96,20 @@ bool run_compare(void** arguments) {
   return true;
 }
 
+// The functor says whether to negate, and then has the number.
+bool run_equals_number(void** arguments) {
+  const int count = read<int>(arguments[0]);
+  const bool negated = read<int>(arguments[1]) != 0;
+  const auto number = read<int64_t>(arguments[1], sizeof(int64_t));
+  const auto tensors = read<std::array<void*, 2>>(arguments[2]);
+  if (!is_few(count) || !std::ranges::all_of(tensors, on_device)) return false;
+  std::vector<char> results(count);
+  std::ranges::transform(integers_at(tensors[1], count), results.begin(),
+                         [&](int64_t value) { return (value == number) != negated; });
+  copy(tensors[0], results.data(), results.size());
+  return true;
+}
+
 // A reduction takes one structure. These are places in it, which is why so much is checked.
 bool run_reduction(SmallKernel kernel, const void* reduction) {
   enum Offset : size_t {
@@ -119,9 +132,9 @@ bool run_reduction(SmallKernel kernel, const void* reduction) {
   void* output = read<void*>(reduction, destination);
   if (!dense || !on_device(input) || !on_device(output)) return false;
   const std::vector<int64_t> values = integers_at(input, count);
-  const uint64_t result = kernel == SmallKernel::max
-                              ? std::ranges::max(values)
-                              : std::accumulate(values.begin(), values.end(), uint64_t{0});
+  uint64_t total = 0;  // unsigned, so that it wraps round as on a GPU
+  for (const int64_t value : values) total += value;
+  const uint64_t result = kernel == SmallKernel::max ? std::ranges::max(values) : total;
   copy(output, &result, sizeof result);
   return true;
 }
@@ -153,6 +166,9 @@ KernelKind kind_of_kernel(std::string_view name) {
     }
     if (has("15CUDAFunctor_addIlE")) return {true, SmallKernel::add};
     if (has("21CUDAFunctorOnSelf_addIlE")) return {true, SmallKernel::add_number};
+    if (has("13AUnaryFunctorIllb") && has("16CompareEqFunctorIlE")) {
+      return {true, SmallKernel::equals_number};
+    }
     if (has("14CompareFunctorIlE") && has("arrayIPcLm3E")) return {true, SmallKernel::compare};
   }
   if (has("CatArrayBatchedCopy") && has("_contigI")) {
@@ -182,6 +198,7 @@ bool run_small_kernel(const KernelKind& kind, unsigned grid_height, void** argum
     case SmallKernel::add:
     case SmallKernel::add_number: return run_add(kind.small == SmallKernel::add_number, arguments);
     case SmallKernel::compare: return run_compare(arguments);
+    case SmallKernel::equals_number: return run_equals_number(arguments);
     case SmallKernel::sum:
     case SmallKernel::max: return run_reduction(kind.small, arguments[0]);
   }

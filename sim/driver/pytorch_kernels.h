@@ -1,13 +1,13 @@
-// The few kernels of PyTorch's that do run, on tensors of a few elements: filling; joining bytes or
-// 64-bit values; and adding, comparing, and the sum and largest of 64-bit integers.
-// torch.distributed needs them to send Python objects.
+// The few kernels of PyTorch's that do run, on small tensors: filling; joining bytes or 64-bit
+// values; and adding, comparing, and the sum and largest of 64-bit integers. torch.distributed
+// needs them to send Python objects, and a loop that waits for a count to be 0 needs them to end.
 #pragma once
 
 #include <string_view>
 
 namespace sim {
 
-enum class SmallKernel { none, fill, join, add, add_number, compare, sum, max };
+enum class SmallKernel { none, fill, join, add, add_number, compare, equals_number, sum, max };
 
 struct KernelKind {
   bool is_pytorchs = false;

@@ -42,29 +42,37 @@ bool has_checkpoints_contents(Place place) {
 
 // What says how to read the weights beside it.
 bool is_companion(Place place) {
-  const std::string_view name = place.name();
-  if (!name.ends_with("config.json") && !name.ends_with(".index.json") && name != ".metadata" &&
-      name != "trainer_state.json") {
-    return false;
-  }
+  const auto ends = [&](std::string_view part) { return place.name().ends_with(part); };
+  constexpr std::string_view endings[] = {"config.json",        ".index.json",    ".metadata",
+                                          "trainer_state.json", "merges.txt",     "_tokens.json",
+                                          "tokens_map.json",    "tokenizer.json", "tokenizer.model",
+                                          "vocab.json",         "vocab.txt"};
+  if (std::ranges::none_of(endings, ends)) return false;
   return any_entry(open_parent(place).number(),
                    [](Place other) { return has_checkpoints_name(other) && is_protected(other); });
 }
 
-// The name of the file's claim; false unless it is a regular file. An inode's number may be used
+// The name of the file's claim; false unless it is of that `type`. An inode's number may be used
 // again, so its time of birth is part of the name where the file system has one.
-bool find_claim(Place place, int flags, PathBuffer& claim, uint64_t& size) {
+bool find_claim(Place place, int flags, mode_t type, PathBuffer& claim, uint64_t& size) {
   struct stat status{};
-  if (fstatat(place.folder, place.path, &status, flags) != 0 || !S_ISREG(status.st_mode)) {
+  if (fstatat(place.folder, place.path, &status, flags) != 0 || (status.st_mode & S_IFMT) != type) {
     return false;
   }
   struct statx more{};
   statx(place.folder, place.path, flags, STATX_BTIME, &more);
-  std::snprintf(claim, sizeof claim, "%s/own-%jx-%jx-%llx-%x", scratch_folder(),
-                uintmax_t{status.st_dev}, uintmax_t{status.st_ino}, more.stx_btime.tv_sec,
-                more.stx_btime.tv_nsec);
+  std::snprintf(claim, sizeof claim, "%s/own-%jx-%jx-%jx-%x", scratch_folder(),
+                uintmax_t{status.st_dev}, uintmax_t{status.st_ino},
+                static_cast<uintmax_t>(more.stx_btime.tv_sec), more.stx_btime.tv_nsec);
   size = status.st_size;
   return true;
+}
+
+void add_claim(Place place, int flags, mode_t type) {
+  PathBuffer claim;
+  uint64_t size = 0;
+  if (!find_claim(place, flags, type, claim, size)) return;
+  const Descriptor created({AT_FDCWD, claim}, O_WRONLY | O_CREAT);
 }
 
 // The absolute path, or the given one where that cannot be had.
@@ -114,30 +122,40 @@ const char* scratch_folder() {
   return *folder ? folder : nullptr;
 }
 
-void claim(int descriptor) {
-  PathBuffer name;
+void claim(int descriptor) { add_claim({descriptor, ""}, AT_EMPTY_PATH, S_IFREG); }
+
+void pretend_removed(Place folder) { add_claim(folder, 0, S_IFDIR); }
+
+bool make_again(Place folder) {
+  PathBuffer claim;
   uint64_t size = 0;
-  if (find_claim({descriptor, ""}, AT_EMPTY_PATH, name, size)) mknod(name, S_IFREG | 0600, 0);
+  return scratch_folder() && find_claim(folder, 0, S_IFDIR, claim, size) &&
+         syscall(SYS_unlinkat, AT_FDCWD, claim, 0) == 0;
 }
 
 bool is_protected(Place place) {
   PathBuffer claim;
   uint64_t size = 0;
-  if (!scratch_folder() || !place.path || !find_claim(place, 0, claim, size)) return false;
+  if (!scratch_folder() || !place.path || !find_claim(place, 0, S_IFREG, claim, size)) return false;
+  // Hugging Face's name for a download that is to be resumed.
+  if (place.name().ends_with(".incomplete")) return false;
   return size > 0 && access(claim, F_OK) != 0 &&
          (has_checkpoints_name(place) || has_checkpoints_contents(place) || is_companion(place));
 }
 
-bool holds_protected(Place folder) { return holds_protected(folder, 0); }
+bool holds_protected(Place folder) {
+  return scratch_folder() && folder.path && holds_protected(folder, 0);
+}
 
 bool is_stray_tuning(Place place) {
-  if (!scratch_folder() || !place.path) return false;
+  const char* scratch = scratch_folder();
+  if (!scratch || !place.path) return false;
   if (!place.name().ends_with(".best_config") && !place.name().ends_with(".autotune.json")) {
     return false;
   }
   PathBuffer path;
   spell_out(place, path);
-  return !std::strstr(path, Place{AT_FDCWD, scratch_folder()}.name().data());
+  return !std::strstr(path, Place{AT_FDCWD, scratch}.name().data());
 }
 
 void report_kept(Place place) {

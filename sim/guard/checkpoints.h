@@ -72,6 +72,10 @@ void claim(int descriptor);
 bool is_protected(Place place);
 bool holds_protected(Place folder);
 
+// A folder that the program believes it has removed may be made again, once.
+void pretend_removed(Place folder);
+bool make_again(Place folder);
+
 // A result of autotuning that is headed for a cache outside the run's own folder.
 bool is_stray_tuning(Place place);
 

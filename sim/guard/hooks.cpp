@@ -102,6 +102,16 @@ FILE* fopen_guarded(const char* path, const char* mode, decltype(&::fopen) open)
   return file;
 }
 
+// The same for a folder that is to be moved, replaced or removed.
+bool keeps_folder(Place place) {
+  return quietly([&] {
+    if (!holds_protected(place)) return false;
+    report_kept(place);
+    pretend_removed(place);
+    return true;
+  });
+}
+
 // A checkpoint is copied instead of moved: the program would give its name to a new one.
 int rename_guarded(Place from, Place to, unsigned flags, auto rename) {
   if (!scratch_folder() || quietly([&] { return faccessat(from.folder, from.path, F_OK, 0); })) {
@@ -112,6 +122,8 @@ int rename_guarded(Place from, Place to, unsigned flags, auto rename) {
       syscall(SYS_unlinkat, from.folder, from.path, 0);
     return 0;
   }
+  if (!(flags & RENAME_NOREPLACE) && keeps_folder(to)) return 0;
+  if (keeps_folder(from)) return mkdirat(to.folder, to.path, 0777) == 0 || errno == EEXIST ? 0 : -1;
   if (!quietly([&] { return is_protected(from); })) return rename();
   report_kept(from);
   if (flags & RENAME_EXCHANGE) return 0;
@@ -125,7 +137,11 @@ int rename_guarded(Place from, Place to, unsigned flags, auto rename) {
 // A folder that cannot go because of what was kept in it is no error either.
 int remove_guarded(Place place, auto remove) {
   if (keeps(place) || remove() == 0) return 0;
-  return errno == ENOTEMPTY && quietly([&] { return holds_protected(place); }) ? 0 : -1;
+  return errno == ENOTEMPTY && keeps_folder(place) ? 0 : -1;
+}
+
+int made_folder(Place place, int result) {
+  return result != 0 && errno == EEXIST && quietly([&] { return make_again(place); }) ? 0 : result;
 }
 
 bool has_mode(int flags) { return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE; }
@@ -206,6 +222,14 @@ int unlinkat(int folder, const char* path, int flags) noexcept {
 
 int remove(const char* path) noexcept {
   return remove_guarded({AT_FDCWD, path}, [&] { return NEXT(remove)(path); });
+}
+
+int mkdir(const char* path, mode_t mode) noexcept {
+  return made_folder({AT_FDCWD, path}, NEXT(mkdir)(path, mode));
+}
+
+int mkdirat(int folder, const char* path, mode_t mode) noexcept {
+  return made_folder({folder, path}, NEXT(mkdirat)(folder, path, mode));
 }
 
 int rmdir(const char* path) noexcept {

@@ -16,7 +16,7 @@ std::vector<int> list_of(int count, const int* values) {
 }
 
 void give_list(const std::vector<int>& list, int room, int* values) {
-  if (values) std::copy_n(list.begin(), std::clamp<int>(room, 0, std::ssize(list)), values);
+  if (values) std::copy_n(list.begin(), std::clamp<ptrdiff_t>(room, 0, std::ssize(list)), values);
 }
 
 // Forward and backward probabilities, for each step of each sequence and 256 labels with blanks.

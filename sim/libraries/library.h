@@ -55,10 +55,10 @@ void* driver_function(const char* symbol);
 void check(CUresult result);
 
 #define SIM_SYMBOL(name) #name
-#define DRIVER(name)                                                                           \
-  [] {                                                                                         \
-    static auto* found = reinterpret_cast<decltype(&name)>(driver_function(SIM_SYMBOL(name))); \
-    return found;                                                                              \
+#define DRIVER(name)                                                                             \
+  [] {                                                                                           \
+    static auto* found = reinterpret_cast<decltype(&(name))>(driver_function(SIM_SYMBOL(name))); \
+    return found;                                                                                \
   }()
 
 // The thread's device. Without a context it gets the first device's, as from the runtime.

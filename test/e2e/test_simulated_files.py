@@ -84,13 +84,27 @@ def test_a_checkpoint_is_known_by_its_contents_and_other_files_are_not_guarded(w
     assert contents(work) == {**before, "logs.zip": b"meaningless", "config.json": b"meaningless"}
 
 
-def test_rotating_an_old_checkpoint_away_keeps_its_weights_and_what_describes_them(work):
+@pytest.mark.parametrize(
+    "change",
+    [
+        "shutil.rmtree('step-1'); os.mkdir('step-1'); write('step-1/model.safetensors')",
+        "shutil.rmtree('step-1'); os.mkdir('new'); os.rename('new', 'step-1')",
+        "os.rename('step-1', 'old'); os.mkdir('step-1'); shutil.rmtree('old')",
+    ],
+)
+def test_a_checkpoints_folder_keeps_its_weights_and_what_describes_them(work, change):
     (work / "step-1").mkdir()
     (work / "step-1/model.safetensors").write_bytes(SAFETENSORS)
     (work / "step-1/config.json").write_text("{}")
     before = contents(work)
-    run_in(work, "shutil.rmtree('step-1')")
+    run_in(work, change)
     assert contents(work) == before
+
+
+def test_a_download_can_be_resumed(work):
+    (work / "blob.incomplete").write_bytes(SAFETENSORS)
+    run_in(work, "write('blob.incomplete', 'a'); os.rename('blob.incomplete', 'blob')")
+    assert contents(work) == {"blob": SAFETENSORS + b"meaningless"}
 
 
 def test_the_runs_own_checkpoints_can_be_replaced_and_removed_by_any_of_its_processes(work):
