@@ -3,7 +3,11 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2',
+    # Files compiled together take less than half the time.
+    'unity=on', 'unity_size=20',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')

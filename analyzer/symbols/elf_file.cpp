@@ -14,11 +14,6 @@
 #include "gpumem/format/variables.h"
 
 namespace gpumem::symbols {
-namespace {
-
-constexpr const char* kSymbolPathVariable = "GPUMEM_SYMBOL_PATH";
-constexpr const char* kSystemDebugFolder = "/usr/lib/debug";
-constexpr int kDeepestEntry = 200;
 
 // Entries by the addresses that they cover.
 class RangeIndex {
@@ -43,6 +38,12 @@ class RangeIndex {
  private:
   std::map<Dwarf_Addr, std::pair<Dwarf_Addr, Dwarf_Die>> ranges_;
 };
+
+namespace {
+
+constexpr const char* kSymbolPathVariable = "GPUMEM_SYMBOL_PATH";
+constexpr const char* kSystemDebugFolder = "/usr/lib/debug";
+constexpr int kDeepestEntry = 200;
 
 template <class Visit>
 void for_each_child(Dwarf_Die& parent, Visit visit) {

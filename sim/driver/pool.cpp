@@ -13,10 +13,10 @@ struct Choice {
   Pool* standard = nullptr;
   Pool* current = nullptr;
 };
-using Place = std::tuple<CUmemAllocationType, CUmemLocationType, int>;
-struct Choices : std::map<Place, Choice> {};
+using PoolPlace = std::tuple<CUmemAllocationType, CUmemLocationType, int>;
+struct Choices : std::map<PoolPlace, Choice> {};
 
-Place place_of(const CUmemPoolProps& properties) {
+PoolPlace place_of(const CUmemPoolProps& properties) {
   const CUmemLocation& location = properties.location;
   return {properties.allocType, location.type,
           location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : 0};

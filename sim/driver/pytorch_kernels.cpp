@@ -25,7 +25,7 @@ T read(const void* argument, size_t offset = 0) {
 
 bool is_few(int count) { return count > 0 && count <= most_elements; }
 
-bool on_device(const void* pointer) { return block_containing(address_of(pointer)) != nullptr; }
+bool is_in_a_block(const void* pointer) { return block_containing(address_of(pointer)) != nullptr; }
 
 std::vector<int64_t> integers_at(const void* pointer, int count) {
   std::vector<int64_t> values(count);
@@ -38,7 +38,7 @@ std::vector<int64_t> integers_at(const void* pointer, int count) {
 bool run_fill(size_t element_bytes, void** arguments) {
   const int count = read<int>(arguments[0]);
   void* output = read<void*>(arguments[2]);
-  if (!is_few(count) || !on_device(output)) return false;
+  if (!is_few(count) || !is_in_a_block(output)) return false;
   std::vector<char> bytes(count * element_bytes);
   for (size_t at = 0; at < bytes.size(); at += element_bytes) {
     std::memcpy(&bytes[at], arguments[1], element_bytes);
@@ -56,10 +56,10 @@ bool run_join(const KernelKind& kind, unsigned inputs, void** arguments) {
     const size_t at = kind.slots * sizeof(void*) + (column * kind.slots + i) * sizeof(uint32_t);
     return read<uint32_t>(arguments[1], at) * kind.element_bytes;
   };
-  if (inputs > kind.slots || !on_device(output)) return false;
+  if (inputs > kind.slots || !is_in_a_block(output)) return false;
   for (size_t i = 0; i < inputs; ++i) {
     if (bytes(1, i) != bytes(2, i) || bytes(0, i) + bytes(1, i) > MiB) return false;
-    if (bytes(1, i) > 0 && !on_device(address(i))) return false;
+    if (bytes(1, i) > 0 && !is_in_a_block(address(i))) return false;
   }
   for (size_t i = 0; i < inputs; ++i) copy(output + bytes(0, i), address(i), bytes(1, i));
   return true;
@@ -70,7 +70,7 @@ bool run_join(const KernelKind& kind, unsigned inputs, void** arguments) {
 bool run_add(bool of_number, void** arguments) {
   const int count = read<int>(arguments[0]);
   const auto tensor = [&](size_t i) { return read<void*>(arguments[2], i * sizeof(void*)); };
-  if (!is_few(count) || !on_device(tensor(0)) || !on_device(tensor(1))) return false;
+  if (!is_few(count) || !is_in_a_block(tensor(0)) || !is_in_a_block(tensor(1))) return false;
   const auto factor = read<uint64_t>(arguments[1], of_number ? sizeof(int64_t) : 0);
   std::vector<int64_t> values = integers_at(tensor(1), count);
   const std::vector<int64_t> others =
@@ -85,7 +85,7 @@ bool run_compare(void** arguments) {
   const int count = read<int>(arguments[0]);
   const auto relation = read<Relation>(arguments[1]);
   const auto tensors = read<std::array<void*, 3>>(arguments[2]);
-  if (!is_few(count) || !std::ranges::all_of(tensors, on_device)) return false;
+  if (!is_few(count) || !std::ranges::all_of(tensors, is_in_a_block)) return false;
   std::vector<char> results(count);
   std::ranges::transform(integers_at(tensors[1], count), integers_at(tensors[2], count),
                          results.begin(), [&](int64_t a, int64_t b) {
@@ -102,7 +102,7 @@ bool run_equals_number(void** arguments) {
   const bool negated = read<int>(arguments[1]) != 0;
   const auto number = read<int64_t>(arguments[1], sizeof(int64_t));
   const auto tensors = read<std::array<void*, 2>>(arguments[2]);
-  if (!is_few(count) || !std::ranges::all_of(tensors, on_device)) return false;
+  if (!is_few(count) || !std::ranges::all_of(tensors, is_in_a_block)) return false;
   std::vector<char> results(count);
   std::ranges::transform(integers_at(tensors[1], count), results.begin(),
                          [&](int64_t value) { return (value == number) != negated; });
@@ -130,7 +130,7 @@ bool run_reduction(SmallKernel kernel, const void* reduction) {
                                     read<int>(reduction, first_stride) == sizeof(int64_t));
   const void* input = read<void*>(reduction, source);
   void* output = read<void*>(reduction, destination);
-  if (!dense || !on_device(input) || !on_device(output)) return false;
+  if (!dense || !is_in_a_block(input) || !is_in_a_block(output)) return false;
   const std::vector<int64_t> values = integers_at(input, count);
   uint64_t total = 0;  // unsigned, so that it wraps round as on a GPU
   for (const int64_t value : values) total += value;

@@ -2,7 +2,7 @@
 program_options = {
   'include_directories': [root, include],
   'dependencies': [cuda13, cuda_tools, threads, dl],
-  'override_options': ['debug=true'],
+  'override_options': ['debug=true', 'unity=off'],
 }
 
 foreach name : ['api_user', 'forks', 'launch_rules', 'limit_rules', 'memory_rules', 'placement', 'random_calls',
