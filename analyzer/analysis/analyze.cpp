@@ -73,6 +73,7 @@ report::Process process_of(const Run& run, size_t index, bool detailed) {
 
 report::Memory memory_of(const Run& run) {
   format::LiveMemory sum;
+  bool knows_tensors = true;
   for (size_t process = 0; process < run.endings.size(); ++process) {
     if (!run.is_last(process)) continue;
     const format::LiveMemory live = format::live_memory(
@@ -80,8 +81,13 @@ report::Memory memory_of(const Run& run) {
         [&](format::SiteId site) { return run.process(process).sites[index_of(site)].role; });
     sum = {sum.bytes + live.bytes, sum.bytes_in_gpu + live.bytes_in_gpu, sum.buffers + live.buffers,
            sum.tensors + live.tensors};
+    for (const format::SiteTotals& site : run.totals(process).sites()) {
+      const format::Holding& now = site.held.now();
+      if (now.bytes > 0 && now.count == 0) knows_tensors = false;  // a pool's total
+    }
   }
-  return {sum.bytes, sum.bytes_in_gpu, sum.buffers, sum.tensors};
+  return {sum.bytes, sum.bytes_in_gpu, sum.buffers,
+          knows_tensors ? std::optional(sum.tensors) : std::nullopt};
 }
 
 std::vector<report::Kernel> kernels_of(const Run& run) {

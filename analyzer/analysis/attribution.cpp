@@ -93,7 +93,7 @@ std::optional<Holdings> leaks(const Run& run, const Parts& parts) {
                   [&](const SiteTotals& site, const SiteRecord& record) {
                     const auto id = static_cast<format::SiteId>(&record - first + 1);
                     const bool is_leak = record.role == format::Role::plain &&
-                                         !is_pinned_cache(run, part.process, id);
+                                         !is_frameworks_cache(run, part.process, id);
                     return is_leak ? never_freed(site, record) : Holding{};
                   });
   }
@@ -199,9 +199,16 @@ void add_memory_growth(const Run& run, const View& view, report::DeviceDetail& d
 }
 
 auto after_warmup(const Run& run, const View& view) {
-  if (view.index) return run.warmup.of(*view.index, std::nullopt, view.level);
-  const Part part = view.parts[0];
-  return run.warmup.of(run.map.index(part.process, part.account), part.process, view.level);
+  auto all = view.index ? run.warmup.of(*view.index, std::nullopt, view.level)
+                        : run.warmup.of(run.map.index(view.parts[0].process, view.parts[0].account),
+                                        view.parts[0].process, view.level);
+  if (!all || !run.has_pool_totals(view.parts)) return all;
+  // Between two readings, the pool may have come close to its peak again.
+  for (report::AfterWarmup& after : *all) {
+    if (after.peak < view.level.peak)
+      after = {after.warmup, view.level.peak, {{after.peak, view.level.peak}}};
+  }
+  return all;
 }
 
 // The source and the layout are those of the process whose pool was the largest.

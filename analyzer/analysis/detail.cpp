@@ -36,9 +36,10 @@ std::vector<report::Scope> scopes(const Run& run) {
         row.host = run.capture.host_label(summary.host);
         row.calls += totals.calls(scope).begun;
         add_figures(row, totals.figures(scope, account));
-        if (run.counters({process, format::in_use_of(account)}).allocations == 0) continue;
-        add_figures(row.in_use ? *row.in_use : row.in_use.emplace(),
-                    totals.figures(scope, format::in_use_of(account)));
+        const format::Account pool = format::in_use_of(account);
+        if (run.counters({process, pool}).allocations == 0 || summary.has_pool_totals(pool))
+          continue;
+        add_figures(row.in_use ? *row.in_use : row.in_use.emplace(), totals.figures(scope, pool));
       }
     }
   }

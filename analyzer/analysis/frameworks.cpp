@@ -12,7 +12,6 @@ constexpr size_t kReadBacksListed = 12;
 
 // By the start of the name of a library that is in the allocation's stack.
 constexpr std::pair<const char*, const char*> kUnseenPools[] = {{"libtensorflow", "TensorFlow"},
-                                                                {"xla_cuda_plugin", "JAX"},
                                                                 {"librmm", "RMM"},
                                                                 {"libonnxruntime", "ONNX Runtime"},
                                                                 {"libpaddle", "PaddlePaddle"}};
@@ -23,6 +22,10 @@ std::optional<std::string> why_pool_is_unseen(const report::Stack& stack) {
     if (library.starts_with("libc10_cuda")) {
       return "PyTorch reported no blocks, as with backend:cudaMallocAsync or with caching off, so "
              "in_use is not known; each tensor is then a driver allocation, and in the peak";
+    }
+    if (library.starts_with("xla_cuda_plugin")) {
+      return "JAX told nothing of a pool, so in_use is not known: XLA_PYTHON_CLIENT_ALLOCATOR has "
+             "chosen another allocator, or this version's plugin is unknown to gpumem";
     }
     for (const auto& [start, name] : kUnseenPools) {
       if (!library.starts_with(start)) continue;
@@ -35,11 +38,23 @@ std::optional<std::string> why_pool_is_unseen(const report::Stack& stack) {
   return std::nullopt;
 }
 
+// PyTorch keeps a handle for each thread that has needed one, and never destroys any.
+bool is_pytorchs_handle(const report::Stack& stack) {
+  const auto creation = std::ranges::find_if(stack, [](const report::Frame& frame) {
+    return frame.function == "cublasCreate_v2" || frame.function == "cublasLtCreate" ||
+           frame.function == "cudnnCreate";
+  });
+  return stack.end() - creation > 1 && creation[1].library == "libtorch_cuda.so";
+}
+
 }  // namespace
 
-bool is_pinned_cache(const Run& run, size_t process, format::SiteId site) {
+bool is_frameworks_cache(const Run& run, size_t process, format::SiteId site) {
   const capture::Summary& summary = run.process(process);
-  if (summary.sites[index_of(site)].account != format::kPinned) return false;
+  const capture::SiteRecord& record = summary.sites[index_of(site)];
+  if (format::is_in_use(record.account)) return false;
+  if (is_pytorchs_handle(run.sites.stack(process, record.stack))) return true;
+  if (record.account != format::kPinned) return false;
   const std::optional<std::string> library = run.sites.library(run.sites.group(process, site));
   return library ? library == "libtorch_cuda.so" || library->starts_with("libtensorflow")
                  : !summary.pools.empty();
@@ -56,6 +71,13 @@ void add_pool_findings(const Run& run, report::Report& report) {
         continue;
       if (const auto why = why_pool_is_unseen(run.sites.stack(process, site.stack)))
         findings.insert({"pool_unseen", *why});
+    }
+    for (const capture::SiteRecord& site : summary.sites) {
+      if (site.kind != format::Kind::pool_block || !summary.has_pool_totals(site.account)) continue;
+      findings.insert({"pool_unseen",
+                       "JAX gives only its totals, and shares a device with another pool; the peak "
+                       "of their sum may be higher than in_use says"});
+      break;
     }
     if (const auto refusals = summary.refusals(); !refusals.empty() && run.is_thinned(process)) {
       findings.insert({"pool_refused", fmt::format("a pool refused {} without asking the driver; "

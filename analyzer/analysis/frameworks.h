@@ -5,9 +5,8 @@
 
 namespace gpumem::analysis {
 
-// Whether the site's blocks are a framework's cache of pinned memory, which it never frees and
-// which reports no blocks.
-bool is_pinned_cache(const Run& run, size_t process, format::SiteId site);
+// Pinned memory or a library's handle that a framework keeps for the next time, and so no leak.
+bool is_frameworks_cache(const Run& run, size_t process, format::SiteId site);
 
 // A pool that we cannot see into, and a refusal that `out_of_memory` cannot describe.
 void add_pool_findings(const Run& run, report::Report& report);

@@ -60,6 +60,7 @@ void PoolLayout::advance(uint64_t events) {
 
 std::optional<report::Fragmentation> PoolLayout::at(uint64_t events, format::Account device) {
   advance(events);
+  if (summary_.has_pool_totals(format::in_use_of(device))) return std::nullopt;
   // Mappings that touch are one stretch, since a block may span them.
   std::vector<Stretch> stretches;
   for (const auto& [start, segment] : segments_) {

@@ -91,10 +91,15 @@ const std::optional<report::Fragmentation>& Run::fragmentation(Part part) const 
 report::Level Run::level(size_t index) const {
   report::Level level;
   auto [low, high] = peaks.peak(index);
+  uint64_t sum = 0;
+  // Such a pool's peak is known, but not quite when it came.
+  if (has_pool_totals(parts(index))) low = 0;
   for (const Part part : parts(index)) {
     low = std::max(low, counters(part).peak);
+    sum += counters(part).peak;
     if (is_last(part.process)) level.current += counters(part).current;
   }
+  if (has_pool_totals(parts(index))) high = sum;
   level.peak = std::max(low, high);
   if (low < high) level.peak_bounds = {low, high};
   return level;

@@ -35,6 +35,10 @@ class Run {
   report::Level level(size_t index) const;
 
   bool is_thinned(size_t process) const { return replay.log(process).dropped_events() > 0; }
+  bool has_pool_totals(const Parts& some) const {
+    return std::ranges::any_of(
+        some, [&](Part part) { return process(part.process).has_pool_totals(part.account); });
+  }
   // At the fullest moment of its largest size. It takes a replay, so each is kept.
   const std::optional<report::Fragmentation>& fragmentation(Part part) const;
 

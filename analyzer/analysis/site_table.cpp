@@ -34,6 +34,10 @@ SiteTable::SiteTable(const capture::Capture& capture) : capture_(capture) {
     }
     auto& groups = groups_.emplace_back();
     for (const capture::SiteRecord& site : process.sites) {
+      if (site.kind == format::Kind::pool_total) {
+        groups.push_back(kUnknown);
+        continue;
+      }
       Identity identity{stacks[static_cast<uint32_t>(site.stack)], std::nullopt};
       if (site.scope != format::ScopeId::none) identity.scope = paths[index_of(site.scope)];
       const auto [entry, is_new] =

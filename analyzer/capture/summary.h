@@ -122,6 +122,12 @@ struct Summary {
   std::string pool_source(format::Account device) const {
     return pools.contains(device) ? pools.at(device) : "custom";
   }
+  // Whether a pool there told only its totals, and so its level between two readings is unknown.
+  bool has_pool_totals(format::Account account) const {
+    return std::ranges::any_of(sites, [&](const SiteRecord& site) {
+      return site.kind == format::Kind::pool_total && site.account == account;
+    });
+  }
 
   // Totals with this process's sites and scopes. Nothing if the bytes do not fit them.
   std::optional<format::Totals> decode_totals(format::Bytes bytes) const;

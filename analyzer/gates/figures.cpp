@@ -19,9 +19,9 @@ constexpr const char* kDropped = "early events were dropped; raise --max-capture
 Figure exactly(uint64_t bytes, Sites sites = {}) { return {bytes, bytes, "", std::move(sites)}; }
 Figure unknown(std::string why) { return {0, UINT64_MAX, std::move(why)}; }
 
-Figure peak_of(const report::Level& level, const Sites& sites) {
+Figure peak_of(const report::Level& level, const Sites& sites, const char* why_inexact = kDropped) {
   if (!level.peak_bounds || level.peak_bounds->empty()) return exactly(level.peak, folded(sites));
-  return {std::min(level.peak_bounds->front(), level.peak), level.peak, kDropped, sites};
+  return {std::min(level.peak_bounds->front(), level.peak), level.peak, why_inexact, sites};
 }
 
 Figure leak_of(const Report& report, const Device& device) {
@@ -74,7 +74,10 @@ Figure figure_of(const Report& report, const Device& device, Kind kind) {
   if (kind == Kind::leak) return leak_of(report, device);
   if (kind == Kind::in_use) {
     const report::InUse pool = detail.in_use.value_or(report::InUse());
-    return why_no_pool(report, detail.in_use.has_value()).value_or(peak_of(pool, pool.at_peak));
+    const char* why_inexact =
+        pool.source == "jax" ? "JAX gives only its peak over the whole run" : kDropped;
+    return why_no_pool(report, detail.in_use.has_value())
+        .value_or(peak_of(pool, pool.at_peak, why_inexact));
   }
   if (!detail.growth_per_step)
     return unknown("that takes six steps or more, each within an NVTX range or a gpumem scope");

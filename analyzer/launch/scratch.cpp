@@ -48,6 +48,8 @@ void export_scratch_folder() {
     set_variable(cache, "0");
   }
   unsetenv("TRITON_CACHE_MANAGER");
+  set_variable("JAX_ENABLE_COMPILATION_CACHE", "false");
+  set_variable("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none");
 }
 
 }  // namespace gpumem::launch

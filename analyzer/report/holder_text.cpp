@@ -105,7 +105,12 @@ std::string holder_sections(const Report& report, const Device& device) {
   // Which tensor happened to make a framework's pool grow says little.
   const bool own_pool = !detail.in_use || detail.in_use->source == "custom";
   if (own_pool) out += section("Held at the peak", detail.at_peak, true);
-  if (const auto& pool = detail.in_use) {
+  if (const auto& pool = detail.in_use; pool && pool->source == "jax") {
+    out += "\n" + paragraph("  ", fmt::format("In use within JAX's pool: {} at its peak, and {} at "
+                                              "the end. JAX does not say who held it.",
+                                              human_size(pool->peak), human_size(pool->current)));
+    if (pool->share) out += share_section(pool->source, *pool->share);
+  } else if (pool) {
     out += section(fmt::format("In use within {}, at its peak of {}", pool_name(pool->source),
                                human_size(pool->peak)),
                    pool->at_peak, true, 2 * kSitesShown);

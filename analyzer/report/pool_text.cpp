@@ -22,6 +22,7 @@ std::string layout_text(const Fragmentation& pool) {
 std::string pool_name(const std::string& source) {
   return source == "pytorch"      ? "PyTorch's pool"
          : source == "tensorflow" ? "TensorFlow's pool"
+         : source == "jax"        ? "JAX's pool"
                                   : "the pool";
 }
 

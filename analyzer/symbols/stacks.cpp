@@ -11,7 +11,8 @@ using report::Frame;
 bool is_in_cuda_library(const Frame& frame) {
   const std::string library = frame.library.value_or("");
   return library.starts_with("libcuda.so") || library.starts_with("libcudart.so") ||
-         library.starts_with("libcudart-");
+         library.starts_with("libcudart-") ||
+         (library == "libgpumem-stand-ins.so" && frame.function.find("sim::") != std::string::npos);
 }
 
 // NVIDIA's static runtime has no debug information, and hides the names of its inner functions.

@@ -35,7 +35,7 @@ class Memory(TypedDict):
     num_bytes: int
     num_bytes_in_gpu: int
     num_data_buffers: int
-    num_tensors: int
+    num_tensors: Optional[int]  # noqa: UP045
     unreliable: bool
     reasons: list[str]
 
@@ -91,7 +91,7 @@ def memory() -> Memory:
         num_bytes=totals.num_bytes,
         num_bytes_in_gpu=totals.num_bytes_in_gpu,
         num_data_buffers=totals.num_data_buffers,
-        num_tensors=totals.num_tensors,
+        num_tensors=None if totals.num_tensors == _shim.UNKNOWN else totals.num_tensors,
         unreliable=bool(totals.unreliable),
         reasons=[totals.reasons[n].decode(errors="replace") for n in range(totals.num_reasons)],
     )

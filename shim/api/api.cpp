@@ -4,6 +4,7 @@
 #include "gpumem/gpumem.h"
 #include "shim/api/scope_calls.h"
 #include "shim/base/guest.h"
+#include "shim/frameworks/jax.h"
 #include "shim/process/caller.h"
 #include "shim/process/thread_state.h"
 
@@ -44,6 +45,7 @@ gpumem_status ask_about(const char* typed, Work work) {
 
 gpumem_status get_memory_info(const char* name, gpumem_memory_info* info) {
   if (name == nullptr || info == nullptr) return GPUMEM_INVALID_ARGUMENT;
+  read_jax_totals();
   return ask_about(name, [&](Process& process, Account device) {
     const auto driver = process.recorder.live().accounts[device].read();
     const auto pool = process.recorder.live().in_use[device].read();
@@ -82,8 +84,12 @@ gpumem_status memory(gpumem_memory_totals* totals) {
     Recorder& recorder = process.recorder;
     const format::LiveMemory live = format::live_memory(
         recorder.totals(), [&](format::SiteId site) { return recorder.site(site).role; });
+    uint64_t tensors = live.tensors;
+    for (Account device = 0; device < format::kMaxDevices; ++device) {
+      if (process.ledger.has_pool_totals(device)) tensors = GPUMEM_UNKNOWN;
+    }
     const std::span<const char* const> reasons = recorder.reasons();
-    *totals = {live.bytes,     live.bytes_in_gpu, live.buffers, live.tensors, recorder.unreliable(),
+    *totals = {live.bytes,     live.bytes_in_gpu, live.buffers, tensors, recorder.unreliable(),
                reasons.size(), reasons.data()};
     return GPUMEM_OK;
   });
@@ -103,6 +109,7 @@ gpumem_status begin(const char* name) {
 }
 
 gpumem_status scope_end() {
+  read_jax_totals();
   return close_scope({ScopeOwner::Api::scope}) ? GPUMEM_OK : GPUMEM_UNBALANCED;
 }
 
@@ -114,17 +121,19 @@ gpumem_status tidy_end(gpumem_leftovers* leftovers) {
 }
 
 // False if that call of a scope was not recorded.
-bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage> devices,
+bool read_usage(const Process& process, uint64_t call, std::span<gpumem_usage> devices,
                 uint64_t& other_unkept) {
+  const Recorder& recorder = process.recorder;
   const format::Totals& totals = recorder.totals();
   if (!totals.scopes().peak_so_far(call, 0)) return false;
   for (Account device = 0; device < devices.size(); ++device) {
     const Account pool = format::in_use_of(device);
     const uint64_t blocks = totals.counters(pool).allocations;
+    const bool knows_peak = blocks > 0 && !process.ledger.has_pool_totals(device);
     devices[device] = {
         totals.counters(device).allocations + blocks,
         totals.scopes().peak_so_far(call, device).value_or(0),
-        blocks > 0 ? totals.scopes().peak_so_far(call, pool).value_or(0) : GPUMEM_UNKNOWN, 0};
+        knows_peak ? totals.scopes().peak_so_far(call, pool).value_or(0) : GPUMEM_UNKNOWN, 0};
   }
   for (uint32_t index = 0; index < totals.sites().size(); ++index) {
     const format::SiteTotals& site = totals.sites()[index];
@@ -139,6 +148,7 @@ bool read_usage(const Recorder& recorder, uint64_t call, std::span<gpumem_usage>
 
 gpumem_status tidy_usage(gpumem_usage* devices, size_t* count, uint64_t* other_unkept) {
   if (count == nullptr || (devices == nullptr && *count > 0)) return GPUMEM_INVALID_ARGUMENT;
+  read_jax_totals();
   const ThreadState* thread = holding_lock ? nullptr : quiet_thread();
   if (thread == nullptr) return GPUMEM_UNAVAILABLE;
   return ask([&](Process& process) {
@@ -150,7 +160,7 @@ gpumem_status tidy_usage(gpumem_usage* devices, size_t* count, uint64_t* other_u
     if (tidy == nullptr) return GPUMEM_UNBALANCED;
     const size_t room = std::exchange(*count, process.recorder.live().device_count);
     uint64_t other = 0;
-    if (!read_usage(process.recorder, tidy->opened_at, {devices, std::min(room, *count)}, other))
+    if (!read_usage(process, tidy->opened_at, {devices, std::min(room, *count)}, other))
       return GPUMEM_UNAVAILABLE;
     if (other_unkept != nullptr) *other_unkept = other;
     return GPUMEM_OK;

@@ -46,8 +46,12 @@ nvtxStringHandle_t register_string(nvtxDomainHandle_t /*domain*/, const char* te
 }
 
 std::optional<Opened> open(Api api, nvtxDomainHandle_t domain, const char* name) {
-  return open_scope({api, key_of(domain)}, name != nullptr && *name != '\0' ? name : "(unnamed)",
-                    (key_of(domain) & kLibraryDomain) == 0);
+  std::string_view text = name != nullptr && *name != '\0' ? name : "(unnamed)";
+  const bool is_librarys = (key_of(domain) & kLibraryDomain) != 0;
+  // XLA names each pass of each compilation, which would soon use up a process's scopes.
+  if (is_librarys && text.starts_with("Xla") && !text.starts_with("XlaModule"))
+    text = {text.data(), std::min(text.size(), text.find(":#"))};
+  return open_scope({api, key_of(domain)}, text, !is_librarys);
 }
 
 std::optional<Opened> open(Api api, nvtxDomainHandle_t domain, const wchar_t* name) {

@@ -162,9 +162,12 @@ void place_box(const CUDA_MEMCPY3D_BATCH_OP& box, CUstream stream) {
   place_copy(place_of(box.dst), place_of(box.src), array_size(shape, 1).value_or(0), stream);
 }
 
+bool ends_on_host(const CUDA_MEMCPY3D_BATCH_OP& box) { return place_of(box.dst) == format::kHost; }
+
 CUresult copy_boxes(auto real, size_t count, CUDA_MEMCPY3D_BATCH_OP* boxes, auto... rest) {
   const CUresult result = real(count, boxes, rest...);
   CUstream stream = stream_among(real, rest...);
+  note_read_back(result, [&] { return std::any_of(boxes, boxes + count, ends_on_host); });
   for (size_t index = 0; is_placed(result, stream) && index < count; ++index)
     place_box(boxes[index], stream);
   return result;
@@ -173,6 +176,7 @@ CUresult copy_boxes(auto real, size_t count, CUDA_MEMCPY3D_BATCH_OP* boxes, auto
 CUresult copy_box(auto real, CUDA_MEMCPY3D_BATCH_OP* box, unsigned long long flags,
                   CUstream stream) {
   const CUresult result = real(box, flags, stream);
+  note_read_back(result, [&] { return ends_on_host(*box); });
   if (is_placed(result, real.stream(stream))) place_box(*box, real.stream(stream));
   return result;
 }

@@ -129,6 +129,16 @@ class Ledger {
   // Records what that call left behind, which then belongs to the tidy scope around it.
   format::Holding end_tidy(uint32_t tidy, format::ScopeId scope, uint32_t outer);
 
+  // Of a pool that tells no more than this (pool_totals.cpp).
+  struct PoolTotals {
+    uint64_t in_use = 0;
+    uint64_t peak = 0;
+    uint64_t reserved = 0;
+  };
+  void set_pool_totals(format::Account device, PoolTotals now);
+  void end_pool_totals(format::Account device);
+  bool has_pool_totals(format::Account device) const { return pool_totals_[device].peak > 0; }
+
  private:
   struct Segment {
     uint64_t start;
@@ -146,6 +156,8 @@ class Ledger {
   Entry* entry_around(uint64_t address, uint64_t* start);
   void give_role(Entry& entry, uint64_t name, format::Role role, uint64_t start);
   Answer find_segment(uint64_t address, Segment& found);
+  bool adopt_segments(format::Account device, uint64_t gain);
+  void move_pool_total(format::Account device, uint64_t bytes);
   void drop_segment(uint64_t start, uint64_t size, Cause cause, Undo& undo);
   void record_allocation(const Entry& entry, Name name, Place place);
   uint32_t add_backing();
@@ -163,6 +175,7 @@ class Ledger {
   Origin origin_;
   uint64_t limit_ = kNoLimit;
   uint64_t set_aside_[format::kMaxDevices] = {};
+  PoolTotals pool_totals_[format::kMaxDevices];
   Vec<Segment> segments_;  // by address
   size_t tidied_ = 0;      // entries that have a `tidy`
 };

@@ -2,6 +2,7 @@
 // the program would lose the program's RPATH.
 #include <dlfcn.h>
 
+#include "shim/frameworks/jax.h"
 #include "shim/loader/driver.h"
 #include "shim/loader/loaded_object.h"
 #include "shim/loader/name_clash.h"
@@ -27,9 +28,17 @@ DlsymFunction next_dlsym() {
   return following != nullptr ? following : real_dlsym();
 }
 
-// Calls nothing: sanitizers come here before their own string functions work.
+// These two call nothing: sanitizers come here before their own string functions work.
 bool looks_like_driver_name(const char* name) {
   return name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
+bool is_pjrt_entry(const char* name) {
+  const char* entry = "GetPjrtApi";
+  for (; name != nullptr && *name == *entry; ++name, ++entry) {
+    if (*entry == '\0') return true;
+  }
+  return false;
 }
 
 // Among the caller and the libraries that it links.
@@ -53,6 +62,10 @@ Route search_past_us(const char* name, void* fallback) {
 
 Route route(void* handle, const char* name, const void* return_address) {
   const Route unchanged{next_dlsym(), nullptr};
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_pjrt_entry(name)) {
+    void* found = next_dlsym()(handle, name);
+    return found != nullptr ? Route{nullptr, wrap_pjrt_entry(found)} : unchanged;
+  }
   if (!looks_like_driver_name(name)) return unchanged;
   const Object caller = object_at(return_address);
   give_back_variables(caller);

@@ -1,5 +1,7 @@
 #include "sim/driver/block.h"
 
+#include "sim/driver/results.h"
+
 namespace sim {
 
 Block& add_block(Block block, Account* account, Reach reach) {
@@ -19,6 +21,7 @@ Block& add_block(Block block, Account* account, Reach reach) {
   Block& added = global<Blocks>().emplace(address, std::move(block)).first->second;
   if (own_storage) added.written = &added.storage.written;
   if (account) added.charge = Charge(*account, added.size);
+  if (added.residence != Residence::device) note_readable_memory(added.residence);
   return added;
 }
 

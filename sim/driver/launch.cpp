@@ -4,7 +4,7 @@
 
 #include "sim/driver/graph.h"
 #include "sim/driver/module.h"
-#include "sim/driver/record.h"
+#include "sim/driver/results.h"
 #include "sim/driver/stream.h"
 #include "sim/driver/uploads.h"
 
@@ -36,7 +36,7 @@ void start(Stream& stream, const CUgraphNodeParams& node, void** arguments = nul
   if (run_small_kernel(function.kind, node.kernel.gridDimY, arguments)) return;
   // The stand-in for NCCL writes its kernels' results itself.
   if (!function.name.starts_with("nccl")) age_uploads();
-  record_caveat(Caveat::kernels_did_not_run);
+  note_skipped_kernel();
 }
 
 void launch(CUstream handle, CUfunction function, Dimensions grid, Dimensions block,

@@ -4,7 +4,7 @@ driver_sources = files(
   'graph.cpp', 'graph_forms.cpp', 'graph_instance.cpp', 'graph_node.cpp', 'imports.cpp',
   'init.cpp', 'launch.cpp', 'memory.cpp', 'module.cpp', 'object.cpp', 'plan.cpp', 'pointer.cpp',
   'pool.cpp', 'private_calls.cpp', 'ptx.cpp', 'pytorch_kernels.cpp', 'record.cpp', 'resolver.cpp',
-  'shareable.cpp', 'storage.cpp', 'stream.cpp', 'tensor_map.cpp', 'texture.cpp', 'uploads.cpp',
-  'virtual_memory.cpp',
+  'results.cpp', 'shareable.cpp', 'storage.cpp', 'stream.cpp', 'tensor_map.cpp', 'texture.cpp',
+  'uploads.cpp', 'virtual_memory.cpp',
 )
 driver_symbols = meson.current_source_dir() / 'exports.map'

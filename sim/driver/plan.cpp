@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sim/driver/pool.h"
-#include "sim/driver/record.h"
+#include "sim/driver/results.h"
 #include "sim/driver/stream.h"
 #include "sim/driver/uploads.h"
 
@@ -113,8 +113,11 @@ void run(const Plan& plan) {
       case CU_GRAPH_NODE_TYPE_MEM_FREE: free_block(deref(block_of(*step.allocation))); break;
       case CU_GRAPH_NODE_TYPE_KERNEL:
         age_uploads();
-        record_caveat(Caveat::kernels_did_not_run);
+        note_skipped_kernel();
         break;
+      case CU_GRAPH_NODE_TYPE_MEMCPY:
+        note_copy_in_graph(step.params.memcpy.copyParams);
+        [[fallthrough]];
       default: perform(step.params);
     }
   }

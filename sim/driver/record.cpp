@@ -35,9 +35,12 @@ struct Record {
 
 const char* sentence(Caveat caveat) {
   switch (caveat) {
-    case Caveat::kernels_did_not_run:
-      return "Kernels were launched but did not run, so anything that depends on their results may "
-             "differ on hardware.";
+    case Caveat::results_read_in_place:
+      return "The program may have read results of kernels that did not run in managed, pinned or "
+             "shared memory; if they steer it, its memory differs on hardware.";
+    case Caveat::results_copied_by_graph:
+      return "A graph copied values back from kernels that did not run; if they steer the program, "
+             "its memory differs on hardware.";
     case Caveat::context_size_assumed:
       return "The program asked for free memory or ran out of it, and both depend on the size of a "
              "context, which is assumed to be 384 MiB.";

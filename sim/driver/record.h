@@ -13,7 +13,8 @@ uint64_t process_token();
 
 // What may differ on hardware.
 enum class Caveat {
-  kernels_did_not_run,
+  results_read_in_place,
+  results_copied_by_graph,
   context_size_assumed,
   shared_contents_differ,
   variables_start_as_zeros,

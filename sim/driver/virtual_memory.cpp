@@ -8,6 +8,7 @@
 #include <span>
 
 #include "sim/driver/block.h"
+#include "sim/driver/results.h"
 #include "sim/driver/shareable.h"
 #include "sim/driver/uploads.h"
 
@@ -225,6 +226,7 @@ void cuMemExportToShareableHandle(void* result, CUmemGenericAllocationHandle han
   require(flags == 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
           physical.properties.requestedHandleTypes == type && !physical.imported);
   if (physical.descriptor < 0) make_shareable(physical);
+  note_readable_memory(Residence::device);
   descriptor = fcntl(physical.descriptor, F_DUPFD_CLOEXEC, 0);
   require(descriptor >= 0, CUDA_ERROR_OPERATING_SYSTEM);
 }

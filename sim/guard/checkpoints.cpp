@@ -1,5 +1,6 @@
 #include "sim/guard/checkpoints.h"
 
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -19,9 +20,12 @@ using PathBuffer = char[PATH_MAX];
 constexpr int deepest_folder = 8;
 
 bool has_checkpoints_name(Place place) {
-  constexpr std::string_view endings[] = {".pt",     ".pth",  ".pt2",  ".ckpt",     ".safetensors",
-                                          ".distcp", ".gguf", ".onnx", "model.bin", ".pth.tar"};
-  return std::ranges::any_of(endings, [&](auto ending) { return place.name().ends_with(ending); });
+  constexpr std::string_view endings[] = {
+      ".pt",   ".pth",      ".pt2",     ".ckpt",  ".safetensors", ".distcp",  ".gguf",
+      ".onnx", "model.bin", ".pth.tar", ".keras", ".h5",          ".msgpack", "saved_model.pb"};
+  const bool is_tensorflows = fnmatch("*.data-[0-9]*-of-[0-9]*", place.name().data(), 0) == 0;
+  return is_tensorflows ||
+         std::ranges::any_of(endings, [&](auto ending) { return place.name().ends_with(ending); });
 }
 
 bool has_checkpoints_contents(Place place) {
@@ -46,8 +50,8 @@ bool is_companion(Place place) {
   constexpr std::string_view endings[] = {"config.json",        ".index.json",    ".metadata",
                                           "trainer_state.json", "merges.txt",     "_tokens.json",
                                           "tokens_map.json",    "tokenizer.json", "tokenizer.model",
-                                          "vocab.json",         "vocab.txt"};
-  if (std::ranges::none_of(endings, ends)) return false;
+                                          "vocab.json",         "vocab.txt",      ".index"};
+  if (place.name() != "checkpoint" && std::ranges::none_of(endings, ends)) return false;
   return any_entry(open_parent(place).number(),
                    [](Place other) { return has_checkpoints_name(other) && is_protected(other); });
 }
@@ -66,6 +70,23 @@ bool find_claim(Place place, int flags, mode_t type, PathBuffer& claim, uint64_t
                 static_cast<uintmax_t>(more.stx_btime.tv_sec), more.stx_btime.tv_nsec);
   size = status.st_size;
   return true;
+}
+
+// Whether it is a file with contents that this run did not write.
+bool is_foreign(Place place) {
+  PathBuffer claim;
+  uint64_t size = 0;
+  return find_claim(place, 0, S_IFREG, claim, size) && size > 0 && access(claim, F_OK) != 0;
+}
+
+// Orbax's checkpoint is a whole folder, most of whose files have random names.
+bool is_part_of_orbax_checkpoint(Place place) {
+  const Descriptor parent = open_parent(place, O_PATH);
+  constexpr std::string_view mark = "../../../_CHECKPOINT_METADATA";
+  for (size_t skipped = 0; skipped <= mark.find('_'); skipped += 3) {
+    if (is_foreign({parent.number(), &mark[skipped]})) return true;
+  }
+  return false;
 }
 
 void add_claim(Place place, int flags, mode_t type) {
@@ -134,13 +155,11 @@ bool make_again(Place folder) {
 }
 
 bool is_protected(Place place) {
-  PathBuffer claim;
-  uint64_t size = 0;
-  if (!scratch_folder() || !place.path || !find_claim(place, 0, S_IFREG, claim, size)) return false;
+  if (!scratch_folder() || !place.path || !is_foreign(place)) return false;
   // Hugging Face's name for a download that is to be resumed.
   if (place.name().ends_with(".incomplete")) return false;
-  return size > 0 && access(claim, F_OK) != 0 &&
-         (has_checkpoints_name(place) || has_checkpoints_contents(place) || is_companion(place));
+  return has_checkpoints_name(place) || has_checkpoints_contents(place) || is_companion(place) ||
+         is_part_of_orbax_checkpoint(place);
 }
 
 bool holds_protected(Place folder) {

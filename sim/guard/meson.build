@@ -1,2 +1,2 @@
-guard_sources = files('checkpoints.cpp', 'hooks.cpp', 'spares.cpp')
+guard_sources = files('checkpoints.cpp', 'device_file.cpp', 'hooks.cpp', 'lookup.cpp', 'spares.cpp')
 guard_symbols = meson.current_source_dir() / 'exports.map'

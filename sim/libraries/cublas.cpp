@@ -91,7 +91,12 @@ int cublas_status(Outcome outcome) {
 
 Outcome compute_result(const char* function, Handle* handle, void* result, size_t size) {
   if (!handle || !result) return Outcome::bad_argument;
-  if (!static_cast<Blas*>(handle)->scalars_on_device) std::memset(result, 0, size);
+  if (!static_cast<Blas*>(handle)->scalars_on_device) {
+    std::memset(result, 0, size);
+    add_caveat(
+        "cuBLAS gave the host a result that it did not compute; if that steers the program, its "
+        "memory differs on hardware.");
+  }
   return compute(function, handle);
 }
 

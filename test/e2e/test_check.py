@@ -148,8 +148,8 @@ def test_a_report_of_the_first_format_has_only_a_peak(tmp_path):
 
 
 def test_strict_refuses_a_caveat_and_every_verdict_prints_it(record):
-    check(record.script("alloc", 5), "--max-peak", 5, "--strict", status=0)
-    capture = record.script("alloc", 5, "launch", "_Z5firstv")
+    check(record.script("alloc", 5, "launch", "_Z5firstv"), "--max-peak", 5, "--strict", status=0)
+    capture = record.script("alloc", 5, "managed", 1, "launch", "_Z5firstv")
     assert "did not run" in message(check(capture, "--max-peak", 5, "--strict", status=3))
     for form in ("text", "json", "markdown", "junit"):
         result = execute(GPUMEM, "check", capture, "--max-peak", 5, "--format", form)

@@ -101,6 +101,23 @@ def test_a_checkpoints_folder_keeps_its_weights_and_what_describes_them(work, ch
     assert contents(work) == before
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["model.keras", "model.weights.h5", "flax_model.msgpack"],
+        ["checkpoint", "ckpt-1.index", "ckpt-1.data-00000-of-00001"],
+        ["7/_CHECKPOINT_METADATA", "7/state/_METADATA", "7/state/ocdbt.process_0/d/9f3a"],
+    ],
+    ids=["keras", "tensorflow", "orbax"],
+)
+def test_other_frameworks_checkpoints_survive(work, names):
+    for name in [*names, "log.txt"]:
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text("real")
+    run_in(work, f"for name in {[*names, 'log.txt']}: os.remove(name); write(name)")
+    assert contents(work) == {**dict.fromkeys(names, b"real"), "log.txt": b"meaningless"}
+
+
 def test_a_download_can_be_resumed(work):
     (work / "blob.incomplete").write_bytes(SAFETENSORS)
     run_in(work, "write('blob.incomplete', 'a'); os.rename('blob.incomplete', 'blob')")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import PYTHON_PATH, MiB, assert_matches_books, findings, profile
+from harness import PYTHON_PATH, MiB, assert_matches_books, findings, output_of, profile
 
 PRELUDE = """
 import json, os, struct
@@ -77,7 +77,50 @@ say(dot.value, lib.cublasSgemm_v2(None), lib.cublasDestroy_v2(handle))"""
     assert launches == {"cublasSgemm_v2": 2, "cublasDdot_v2": 1}
     [guess] = caveats(run, "guessed")
     assert "cuBLAS" in guess and f" {own} MiB" in guess
+    assert len(caveats(run, "a result that it did not compute")) == 1
     assert_matches_books(run)
+
+
+GRAPH_COPY = """
+stream, host = made(driver().cuStreamCreate, 1), c_int64()
+assert driver().cuStreamBeginCapture_v2(stream, 0) == 0
+assert driver().{}(*{}, N(8), stream) == 0
+graph = P()
+assert driver().cuStreamEndCapture(stream, byref(graph)) == 0
+ready = made(driver().cuGraphInstantiateWithFlags, graph, N(0))
+launch()
+assert driver().cuGraphLaunch(ready, stream) == 0"""
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("put(block, 1); launch()", None),
+        ("get(block, 1); launch()", None),
+        ("launch(); get(block, 1)", "read values back"),
+        ("made(driver().cuMemAllocHost_v2, N(8))", None),
+        ("made(driver().cuMemAllocHost_v2, N(8)); launch()", "managed, pinned or shared"),
+        ("launch(); made(driver().cuMemAllocManaged, N(8), 1)", "managed, pinned or shared"),
+        ("made(driver().cuMemAllocHost_v2, N(8)); launch_pytorchs()", None),
+        (GRAPH_COPY.format("cuMemcpyHtoDAsync_v2", "(P(block), byref(host))"), None),
+        (GRAPH_COPY.format("cuMemcpyDtoHAsync_v2", "(byref(host), P(block))"), "A graph copied"),
+    ],
+)
+def test_kernels_that_did_not_run_are_a_caveat_only_if_the_host_can_tell(capture, code, expected):
+    run = simulate(capture, "block = allocate(8)\n" + code)
+    assert [expected in caveat for caveat in caveats(run, "")] == ([True] if expected else [])
+
+
+def test_a_library_that_the_program_opens_gives_the_stand_ins(capture, tmp_path):
+    (source := tmp_path / "real.c").write_text(
+        "int cudnnCreate() { return 77; } int cudnnGetVersion() { return 88; }"
+    )
+    output_of("cc", "-shared", "-fPIC", "-o", tmp_path / "libcudnn.so", source)
+    code = f"""
+real = CDLL({str(tmp_path / "libcudnn.so")!r})
+created = real.cudnnCreate(byref(P()))
+say(created, real.cudnnGetVersion(), hasattr(real, "cudnnDestroy"), os.path.exists("/dev/nvidiactl"))"""
+    assert json.loads(simulate(capture, code).stdout) == [0, 88, False, True]
 
 
 def test_a_library_call_without_a_stand_in_fails_and_is_named(capture):

@@ -1,9 +1,9 @@
-import importlib.util
 import sys
+import textwrap
 
 import pytest
 
-from harness import FRAMEWORKS, HARDWARE
+from harness import FRAMEWORKS, HARDWARE, PYTHON_PATH, execute
 
 
 def pytest_configure(config):
@@ -16,14 +16,41 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("torch_python", ["cu13", *older], indirect=True)
 
 
+@pytest.fixture(autouse=True)
+def keep_bytecode(monkeypatch):
+    """The frameworks are installed without it, and take many times longer to import."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @pytest.fixture
-def torch_python(request):
-    """A Python that has PyTorch. On a GPU machine that is the machine's own."""
-    if HARDWARE:
-        if not importlib.util.find_spec("torch"):
-            pytest.skip("PyTorch is not installed")
-        return sys.executable
-    python = FRAMEWORKS / request.param / "bin/python"
-    if not python.exists():
-        pytest.skip(f"{python} is missing; scripts/frameworks provides it")
-    return python
+def torch_python(request, python_with):
+    return python_with("torch", getattr(request, "param", None))
+
+
+@pytest.fixture
+def script(gpu, python, tmp_path):
+    """Runs train.py in the module's `python`. The code's first line is line 2."""
+
+    def run(code, env=None, **options):
+        file = tmp_path / "train.py"
+        file.write_text(textwrap.dedent(code))
+        return gpu.profile(python, file, env={**PYTHON_PATH, **(env or {})}, **options)
+
+    return run
+
+
+@pytest.fixture
+def python_with():
+    """Finds a Python that has a package. On a GPU machine that is the machine's own."""
+
+    def find(package, environment="cu12"):
+        if HARDWARE:
+            if execute(sys.executable, "-c", f"import {package}").returncode != 0:
+                pytest.skip(f"{package} is not installed")
+            return sys.executable
+        python = FRAMEWORKS / environment / "bin/python"
+        if not python.exists():
+            pytest.skip(f"{python} is missing; scripts/frameworks provides it")
+        return python
+
+    return find

@@ -6,49 +6,33 @@ import textwrap
 
 import pytest
 
-from harness import (
-    PYTHON_PATH,
-    SOURCES,
-    MiB,
-    execute,
-    findings,
-    functions,
-    profile,
-    sizes,
-    text_of,
-)
+from harness import MiB, findings, functions, profile, sizes, text_of
+from workloads import EXPANDABLE, MODELS, PACKAGES, PARAMETERS, PROGRAMS, own_lines, said
 
-COUNTERS = SOURCES / "torch_counters.py"
-EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+GUESSES = {"resnet": {"convolutions"}, "lstm": {"recurrent"}}
 
 
 @pytest.fixture
-def script(gpu, torch_python, tmp_path):
-    """Runs train.py, whose first line is the imports."""
-
-    def run(code, env=None, **options):
-        file = tmp_path / "train.py"
-        file.write_text("import gpumem, json, torch" + textwrap.dedent(code))
-        return gpu.profile(torch_python, file, env={**PYTHON_PATH, **(env or {})}, **options)
-
-    return run
+def python(torch_python):
+    return torch_python
 
 
-def own_lines(site):
-    return [frame["line"] for frame in site["stack"] if (frame["file"] or "").endswith("train.py")]
+@pytest.fixture
+def script(script):
+    """With the imports as the first line."""
+    imports = "import gpumem, json, torch"
+    return lambda code, **options: script(imports + textwrap.dedent(code), **options)
 
 
-def assert_equals_its_own_counters(run, processes=1):
-    theirs = {
-        pid: figures for pid, *figures in map(json.loads, run.stdout.splitlines()[-processes:])
-    }
+def assert_equals_its_own_counters(run):
     ours = {}
     for process in run.sound()["processes"]:
         for pool in filter(None, (device["in_use"] for device in process["devices"])):
             assert pool["source"] == "pytorch"
             assert pool["fragmentation"]["reserved"] == pool["reserved_peak"]
             ours[process["pid"]] = [pool["peak"], pool["reserved_peak"]]
-    assert ours == theirs
+    assert ours == {pid: line["peaks"] for pid, line in said(run).items()} != {}
+    assert findings(run.report, "unimplemented_call") == []
     leaks = [
         site
         for held in run.report["devices"] + run.report["other_memory"]
@@ -57,28 +41,61 @@ def assert_equals_its_own_counters(run, processes=1):
     assert not {site["library"] for site in leaks} & {"libc10_cuda.so", "libtorch_cuda.so"}
 
 
+def assert_trained(run, names):
+    assert_equals_its_own_counters(run)
+    [line] = said(run).values()
+    assert line["parameters"] == {name: 4 * PARAMETERS[name] for name in names}
+    # Adam has a gradient and two moments for each parameter.
+    assert line["peaks"][0] > 4 * max(line["parameters"].values())
+    # PyTorch warns if cuDNN's layout of an LSTM's weights is not one that it can share.
+    assert "contiguous chunk" not in run.stderr
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_each_model_equals_pytorchs_counters(gpu, python_with, name):
+    run = gpu.profile(python_with(PACKAGES.get(name, "torch"), "cu13"), MODELS, name)
+    assert_trained(run, [name])
+    if name == "loader":
+        assert run.report["pinned"]["peak"] >= 16 * 512 * 4
+    if gpu.simulated:
+        [device] = run.report["devices"]
+        assert device["leaks"] == []
+        outside = {functions(site)[0] for site in device["in_use"]["outside"]}
+        assert outside == (set() if name == "lstm" else {"cublasCreate_v2"})
+        caveats = " ".join(run.report["simulated"]["caveats"])
+        words = {"convolutions", "recurrent", "NCCL", "pinned"}
+        assert {word for word in words if word in caveats} == GUESSES.get(name, set())
+
+
+def test_the_cuda_12_build_trains_them_all(capture, python_with):
+    run = profile(capture, python_with("torch", "cu12"), MODELS, *PARAMETERS)
+    assert_trained(run, PARAMETERS)
+
+
 @pytest.mark.cuda12
-@pytest.mark.parametrize("env", [{}, EXPANDABLE], ids=["native", "expandable"])
-def test_an_mlp_equals_pytorchs_counters(gpu, torch_python, env):
-    assert_equals_its_own_counters(gpu.profile(torch_python, COUNTERS, "mlp", env=env))
+def test_expandable_segments_equal_pytorchs_counters(gpu, python):
+    assert_trained(gpu.profile(python, MODELS, "mlp", "mlp", env=EXPANDABLE), ["mlp"])
 
 
-@pytest.mark.parametrize("scenario", ["resnet", "gpt2", "lstm", "loader", "graph"])
-def test_other_work_equals_pytorchs_counters(gpu, torch_python, scenario):
-    package = {"resnet": "torchvision", "gpt2": "transformers"}.get(scenario)
-    if (
-        not gpu.simulated
-        and package
-        and execute(torch_python, "-c", f"import {package}").returncode
-    ):
-        pytest.skip(f"{package} is not installed")
-    assert_equals_its_own_counters(gpu.profile(torch_python, COUNTERS, scenario))
-
-
-def test_each_rank_equals_its_own_counters(gpu, torch_python):
+@pytest.mark.cuda12
+def test_two_ranks_exchange_objects_and_each_equals_its_own_counters(gpu, python):
     gpu.need(2)
-    torchrun = [torch_python, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2]
-    assert_equals_its_own_counters(gpu.profile(*torchrun, COUNTERS, "distributed"), processes=2)
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    run = gpu.profile(python, *torchrun, "--nproc-per-node", 2, PROGRAMS / "ranks.py")
+    assert_equals_its_own_counters(run)
+    assert [device["device"] for device in run.report["devices"]] == ["GPU:0", "GPU:1"]
+    whole = 4 * 1025 * 1024
+    assert [line["seen"] for line in said(run).values()] == 2 * [
+        {
+            "DistributedDataParallel": whole,
+            "FullyShardedDataParallel": whole // 2,
+            "sharded": whole // 2,
+            "gathered": [["rank", "0"], ["rank", "1" * 101]],
+            "broadcast": ["from 1"],
+            "several": ["a", "b" * 100, 3],
+            "total": 4.0,
+        }
+    ]
 
 
 def test_tensors_have_their_lines_and_can_be_asked_about(script):
@@ -200,13 +217,22 @@ def test_values_that_steer_the_program_get_a_caveat_with_their_line(
         ids = torch.ones(1, 8, dtype=torch.long, device="cuda")
         ids[ids > 0]
         model(ids, attention_mask=torch.ones_like(ids))
-        model.generate(ids, max_new_tokens=2)
+        assert model.generate(ids, max_new_tokens=8).shape == (1, 9)
         """)
     )
     caveats = profile(capture, torch_python, file).sound()["simulated"]["caveats"]
     lines = {c.split()[2].rstrip(",") for c in caveats if "read values back from kernels" in c}
     assert lines == {"train.py:6", "train.py:7", "train.py:8"}
     assert "train.py:6" in text_of(capture)
+
+
+def test_strict_judges_a_run_that_reads_nothing_back_and_guesses_nothing(script):
+    code = """
+        staged = torch.ones(1000).pin_memory()
+        (torch.randn(1000, device="cuda") + staged.cuda(non_blocking=True)).relu()
+    """
+    run = script(code, options=["--strict", "--max-in-use", 3 * 4096])
+    assert run.sound()["devices"][0]["launches"] == 3
 
 
 def test_pytorchs_own_profiler_still_gets_its_events(script):

@@ -3,23 +3,13 @@
 import json
 import os
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from harness import MiB, assert_matches_books, findings, profile
+from harness import MiB, findings, profile
+from workloads import PROGRAMS
 
-PROGRAMS = Path(__file__).parent / "simulated"
 GiB = 1 << 30
-# In float32. The published counts, or for the others the sum of their layers' shapes.
-PARAMETERS = {
-    "mlp": 1025 * 4096 + 4097 * 10,
-    "gpt2": 124_439_808 - 10 * 7_087_872,  # two of the twelve blocks
-    "resnet": 25_557_032,
-    "lstm": sum(2 * (1024 * (inputs + 128 + 2) + 128 * 256) for inputs in (96, 256)),
-    "loader": 513 * 512,
-    "graph": 257 * 256 + 257 * 8,
-}
 
 
 def caveats(run):
@@ -30,43 +20,6 @@ def complete(run):
     report = run.sound()
     assert findings(report, "unimplemented_call") == []
     return report
-
-
-@pytest.mark.cuda12
-def test_models_train_and_the_guesses_are_listed(torch_python, capture):
-    run = profile(capture, torch_python, PROGRAMS / "models.py", *PARAMETERS)
-    [device] = complete(run)["devices"]
-    counts = json.loads(run.stdout)
-    for name, parameters in PARAMETERS.items():
-        assert counts[name]["parameters"] == 4 * parameters
-        # Adam has a gradient and two moments for each parameter.
-        assert 16 * parameters < counts[name]["peak"] <= device["peak"]
-    assert_matches_books(run)
-    for guess in ("cuBLAS", "convolutions", "recurrent"):
-        assert guess in caveats(run)
-    assert "NCCL" not in caveats(run)
-    assert run.report["pinned"]["peak"] >= 16 * 512 * 4
-    # PyTorch warns if cuDNN's layout of an LSTM's weights is not one that it can share.
-    assert "contiguous chunk" not in run.stderr
-
-
-@pytest.mark.cuda12
-def test_two_ranks_train_and_exchange_objects(torch_python, capture, tmp_path):
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    program = ["--nproc-per-node", 2, PROGRAMS / "ranks.py", tmp_path]
-    run = profile(capture, torch_python, *torchrun, *program, gpu="h100x2")
-    assert [device["device"] for device in complete(run)["devices"]] == ["GPU:0", "GPU:1"]
-    whole = 4 * 1025 * 1024
-    for rank in (0, 1):
-        assert json.loads((tmp_path / f"{rank}.json").read_text()) == {
-            "DistributedDataParallel": whole,
-            "FullyShardedDataParallel": whole // 2,
-            "sharded": whole // 2,
-            "gathered": [["rank", "0"], ["rank", "1" * 101]],
-            "broadcast": ["from 1"],
-            "several": ["a", "b" * 100, 3],
-            "total": 4.0,
-        }
 
 
 @pytest.mark.cuda12
@@ -104,6 +57,19 @@ def test_compiling_leaves_the_users_caches_and_sitecustomize_alone(torch_python,
     assert (seen["graphs"], seen["site"]) == (2, str(site))
     assert seen["cubins"] >= len([name for name in kernels if name.startswith("triton_")]) == 2
     assert os.listdir(cache) == []
+
+
+def test_the_shim_changes_no_graph_break_or_profiled_operator(torch_python, tmp_path):
+    program = [torch_python, PROGRAMS / "observed.py"]
+    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
+    alone = profile(tmp_path / "alone", *without_shim, *program)
+    profiled = profile(tmp_path / "profiled", *program)
+    assert (alone.status, alone.report["devices"]) == (0, [])
+    assert complete(profiled)["devices"][0]["in_use"]["peak"] > 0
+    seen = json.loads(profiled.stdout)
+    assert seen == json.loads(alone.stdout)
+    assert (len(seen["graphs"]), seen["breaks"]) == (2, 1)
+    assert ["aten::addmm", 8 * 32 * 4] in seen["operators"]
 
 
 def test_a_model_larger_than_ram_is_built_or_loaded(torch_python, capture, tmp_path):

@@ -35,7 +35,8 @@ enum class Kind : uint8_t {
   managed = 6,
   pinned = 7,
   imported = 8,
-  pool_block = 9,  // handed out by the program's own pool
+  pool_block = 9,   // handed out by the program's own pool
+  pool_total = 10,  // no block, but a change in the total of a pool that tells no more
 };
 
 // Why a site's blocks may stay allocated without being leaks.

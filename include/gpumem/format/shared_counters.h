@@ -27,14 +27,14 @@ inline constexpr const char* kSharedFolder = "/dev/shm";
 class alignas(64) SharedAccount {
  public:
   // For the owner. The published peak is the highest level since the last reset.
-  void publish(const Counters& counters) {
+  void publish(const Counters& counters, uint64_t least_peak = 0) {
     constexpr auto relaxed = std::memory_order_relaxed;
     const uint64_t sequence = sequence_.load(relaxed);
     const uint64_t resets = resets_asked_.load(relaxed);
     const uint64_t peak = (resets == resets_done_.load(relaxed) ? peak_ : current_).load(relaxed);
     sequence_.store(sequence + 1, relaxed);
     // Each release pairs with an acquire in read(): who sees a new value sees the odd sequence.
-    peak_.store(std::max(peak, counters.current), std::memory_order_release);
+    peak_.store(std::max({peak, counters.current, least_peak}), std::memory_order_release);
     current_.store(counters.current, std::memory_order_release);
     allocations_.store(counters.allocations, std::memory_order_release);
     frees_.store(counters.frees, std::memory_order_release);

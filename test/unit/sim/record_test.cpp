@@ -215,7 +215,7 @@ TEST_CASE("every form of launch counts once on each device, and a host function 
   });
   CHECK(record["books"]["devices"][0]["launches"] == 6);
   CHECK(record["books"]["devices"][1]["launches"] == 1);
-  CHECK(record["caveats"].size() == 1);
+  CHECK(record["caveats"].empty());
 }
 
 TEST_CASE("calls from an exiting thread and an exit handler are in the books") {

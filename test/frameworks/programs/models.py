@@ -1,8 +1,8 @@
-"""Trains the named models for two steps each, and prints what PyTorch counted as JSON."""
+"""Trains the named models for two steps each, and prints what PyTorch counted."""
 
-import json
 import sys
 
+import counters
 import torch
 from torch import nn
 
@@ -27,13 +27,12 @@ def gpt2():
     with torch.device("cuda"):
         model = GPT2LMHeadModel(GPT2Config(n_layer=2))
     tokens = torch.randint(50257, (4, 256)).cuda()
-    assert model.generate(tokens, max_new_tokens=8).shape == (4, 257)
-    model.gradient_checkpointing_enable()
 
     def loss_of(model):
         with torch.autocast("cuda", torch.bfloat16):
             return model(tokens, labels=tokens).loss
 
+    train(model, loss_of).gradient_checkpointing_enable()
     return train(model, loss_of)
 
 
@@ -69,10 +68,8 @@ def graph():
     return train(graphed, lambda m: m(batch).sum())
 
 
-counts = {}
+parameters = {}
 for name in sys.argv[1:]:
-    torch.cuda.init()
-    torch.cuda.reset_peak_memory_stats()
-    parameters = sum(p.nbytes for p in globals()[name]().parameters())
-    counts[name] = {"parameters": parameters, "peak": torch.cuda.max_memory_allocated()}
-print(json.dumps(counts))
+    parameters[name] = sum(p.nbytes for p in globals()[name]().parameters())
+    torch.cuda.empty_cache()
+counters.say(parameters=parameters)

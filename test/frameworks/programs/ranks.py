@@ -1,10 +1,8 @@
-"""Under torchrun: sends objects, trains with DDP and both FSDPs, and writes what each rank saw."""
+"""Under torchrun: sends objects, trains with DDP and both FSDPs, and says what each rank saw."""
 
-import json
 import os
-import sys
-from pathlib import Path
 
+import counters
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -14,6 +12,8 @@ rank = int(os.environ["LOCAL_RANK"])
 torch.cuda.set_device(rank)
 dist.init_process_group("nccl")
 seen = {}
+# So that the ranks differ.
+ballast = torch.empty(rank << 22, device="cuda")
 
 
 def sharded(model):
@@ -43,5 +43,5 @@ total = torch.tensor([rank + 1.5], device="cuda")
 dist.all_reduce(total)
 dist.barrier()
 seen["total"] = total.item()
-Path(sys.argv[1], f"{rank}.json").write_text(json.dumps(seen))
+counters.say(seen=seen)
 dist.destroy_process_group()

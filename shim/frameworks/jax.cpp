@@ -1,0 +1,181 @@
+#include "shim/frameworks/jax.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "shim/base/guest.h"
+#include "shim/process/process.h"
+
+namespace gpumem::shim {
+namespace {
+
+// Within a major version PJRT only adds to the ends of its table and of its structures.
+constexpr int kMajorVersion = 0;
+
+enum Slot : size_t {
+  kErrorDestroy = 0,
+  kClientCreate = 10,
+  kClientDestroy = 11,
+  kAddressableDevices = 16,
+  kLocalHardwareId = 31,
+  kMemoryStats = 34,
+};
+// Compiling; making, copying and deleting a buffer; running a program; and asking for the totals.
+using ChangingSlots = std::index_sequence<20, 22, 34, 55, 56, 58, 67, 69, 92, 103, 112, 129>;
+
+// Each takes one structure, and returns an error or null.
+using Function = void* (*)(void*);
+
+struct Header {
+  size_t size;
+  const void* extensions = nullptr;
+};
+struct Table {
+  Header header;
+  Header version_header;
+  int major, minor;
+  Function functions[1024];
+};
+struct OfObject {
+  Header header{sizeof(OfObject)};
+  void* object;
+};
+struct Creation {
+  Header header;
+  void* options[6];
+  void* client;
+};
+struct Devices {
+  Header header{sizeof(Devices)};
+  void* client;
+  void* const* devices = nullptr;
+  size_t count = 0;
+};
+struct HardwareId {
+  Header header{offsetof(HardwareId, ordinal) + sizeof(int)};
+  void* device;
+  int ordinal = -1;
+};
+struct Optional {
+  uint64_t value;
+  bool is_set;
+};
+// A plugin refuses a structure that is smaller than the one that it was built with.
+struct Stats {
+  Header header{sizeof(Stats)};
+  void* device;
+  uint64_t in_use = 0;
+  Optional peak = {}, others[7] = {}, reserved = {}, later[32] = {};
+};
+
+constinit std::atomic<const Table* (*)()> plugin_entry = nullptr;
+constinit std::atomic<const Table*> plugin = nullptr;
+
+// Held across a reading, so that readings are entered in order and the client outlives them.
+constinit pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+constinit void* client = nullptr;
+constinit std::atomic<const Process*> clients_process = nullptr;  // not a forked child
+
+bool call(Slot slot, auto& arguments) {
+  OfObject error{.object = plugin.load()->functions[slot](&arguments)};
+  if (error.object != nullptr) plugin.load()->functions[kErrorDestroy](&error);
+  return error.object == nullptr;
+}
+
+void read_device(Process& process, void* device, bool is_last) {
+  HardwareId id{.device = device};
+  Stats stats{.device = device};
+  // Only JAX's own pool has a reserve; with the other allocators each array is a driver call.
+  if (!call(kLocalHardwareId, id) || !format::is_device(id.ordinal) || !call(kMemoryStats, stats) ||
+      !stats.peak.is_set || !stats.reserved.is_set || stats.reserved.value == 0)
+    return;
+  with_lock(process, [&](Process&) {
+    process.recorder.name_pool(id.ordinal, "jax");
+    process.ledger.set_pool_totals(id.ordinal,
+                                   {stats.in_use, stats.peak.value, stats.reserved.value});
+    if (is_last) process.ledger.end_pool_totals(id.ordinal);
+  });
+}
+
+// `ending` is a client that is about to be destroyed.
+void read_totals(const void* ending) {
+  Process* process = existing_process();
+  if (process == nullptr || process != clients_process || holding_lock) return;
+  const Discreet discreet;
+  pthread_mutex_lock(&reading);
+  if (Devices all{.client = client}; client != nullptr && call(kAddressableDevices, all)) {
+    for (void* device : std::span(all.devices, all.count))
+      read_device(*process, device, ending == client);
+  }
+  if (ending == client) client = nullptr;
+  pthread_mutex_unlock(&reading);
+}
+
+template <size_t slot>
+void* call_and_read(void* arguments) {
+  void* error = plugin.load()->functions[slot](arguments);
+  read_totals(nullptr);
+  return error;
+}
+
+void* create_client(void* arguments) {
+  void* error = plugin.load()->functions[kClientCreate](arguments);
+  Process* process = existing_process();
+  if (error != nullptr || process == nullptr || !process->recording) return error;
+  pthread_mutex_lock(&reading);
+  const bool is_only = client == nullptr;
+  if (is_only) client = static_cast<const Creation*>(arguments)->client;
+  clients_process = process;
+  pthread_mutex_unlock(&reading);
+  if (!is_only) {
+    with_lock(*process, [](Process& locked) {
+      locked.recorder.problem("JAX has two clients at once, and in_use has only the first's pool");
+    });
+  }
+  return nullptr;
+}
+
+void* destroy_client(void* arguments) {
+  read_totals(static_cast<const OfObject*>(arguments)->object);
+  return plugin.load()->functions[kClientDestroy](arguments);
+}
+
+template <size_t... slots>
+void read_after(Table& table, std::index_sequence<slots...> /*slots*/) {
+  ((table.functions[slots] = table.functions[slots] ? call_and_read<slots> : nullptr), ...);
+}
+
+// A copy of the plugin's, which is not ours to write to.
+const Table* hooked_table() {
+  static constinit std::atomic<const Table*> made = nullptr;
+  const Table* theirs = plugin_entry.load()();
+  if (made != nullptr) return made;
+  const bool known = theirs != nullptr && theirs->major == kMajorVersion &&
+                     theirs->header.size > offsetof(Table, functions[kMemoryStats]) &&
+                     theirs->header.size <= sizeof(Table);
+  Table* ours = known ? create<Table>() : nullptr;
+  if (ours == nullptr) return theirs;
+  plugin = theirs;
+  std::memcpy(static_cast<void*>(ours), theirs, theirs->header.size);
+  ours->functions[kClientCreate] = create_client;
+  ours->functions[kClientDestroy] = destroy_client;
+  read_after(*ours, ChangingSlots());
+  return made = ours;
+}
+
+}  // namespace
+
+void* wrap_pjrt_entry(void* entry) {
+  Dl_info owner{};
+  if (dladdr(entry, &owner) == 0 || std::strstr(owner.dli_fname, "xla_cuda_plugin") == nullptr)
+    return entry;
+  const auto given = reinterpret_cast<const Table* (*)()>(entry);
+  const Table* (*first)() = nullptr;
+  const bool is_ours = plugin_entry.compare_exchange_strong(first, given) || first == given;
+  return is_ours ? reinterpret_cast<void*>(hooked_table) : entry;
+}
+
+void read_jax_totals() { read_totals(nullptr); }
+
+}  // namespace gpumem::shim

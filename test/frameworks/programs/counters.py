@@ -1,0 +1,11 @@
+import json
+import os
+
+import torch
+
+
+def say(**more):
+    """Prints PyTorch's own counters in one write, since ranks share the pipe."""
+    torch.cuda.synchronize()
+    peaks = [torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()]
+    os.write(1, f"{json.dumps({'pid': os.getpid(), 'peaks': peaks, **more})}\n".encode())

@@ -1,0 +1,82 @@
+"""JAX's pool, against its own counters."""
+
+import json
+
+import pytest
+
+from harness import GPUMEM, MiB, execute, findings, text_of
+
+
+@pytest.fixture
+def python(python_with):
+    return python_with("jax")
+
+
+def test_in_use_equals_its_own_counters_through_a_compiled_step(script, tmp_path):
+    code = """
+        import gpumem, jax, json, numpy
+        step = jax.jit(lambda w, x: w - jax.grad(lambda w: jax.nn.relu(x @ w).sum())(w))
+        weights, kept = jax.device_put(numpy.ones((1000, 3000), "float32")), []
+        batch = jax.device_put(numpy.ones((333, 1000), "float32"))
+        for _ in range(3):
+            weights = step(weights, batch).block_until_ready()
+        ours = gpumem.get_memory_info(0)["in_use"], gpumem.memory()["num_tensors"]
+        print(json.dumps([jax.devices()[0].memory_stats(), *ours]))
+    """
+    cache = tmp_path / "cache"
+    env = {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    run = script(code, env=env, options=["--memory-growth", "on"])
+    theirs, live, tensors = json.loads(run.stdout)
+    peak = theirs["peak_bytes_in_use"]
+    # The step's temporaries come and go within one call.
+    assert peak > 2 * 12_000_000 + 1_332_000
+    assert (live["peak"], tensors) == (peak, None)
+    device = run.sound()["devices"][0]
+    pool = device["in_use"]
+    assert (pool["source"], pool["peak"], pool["fragmentation"]) == ("jax", peak, None)
+    assert pool["reserved_peak"] == theirs["peak_pool_bytes"]
+    assert [(site["count"], site["stack"]) for site in pool["at_peak"]] == [(None, [])]
+    assert not findings(run.report, "pool_unseen")
+    assert len(run.report["scopes"]) < 200
+    assert "JAX does not say who held it" in " ".join(text_of(run.capture).split())
+    if run.report["simulated"]:
+        assert not list(cache.rglob("*"))
+
+
+def test_growth_is_seen_and_a_peak_between_readings_is_not_guessed(script):
+    run = script(
+        """
+        import gpumem, jax, numpy, os
+        def put(size): return jax.device_put(numpy.ones(size, "uint8")).block_until_ready()
+        put(50 << 20).delete()
+        while jax.devices()[0].memory_stats()["bytes_in_use"]: pass  # it frees on another thread
+        kept = []
+        for _ in range(10):
+            with gpumem.scope("step"):
+                kept.append(put(1 << 20))
+        os._exit(0)
+    """,
+        books=False,
+    )
+    report = run.sound()
+    device = report["devices"][0]
+    assert (device["growth_per_step"], device["memory_growth"]) == (MiB, False)
+    assert (device["in_use"]["current"], device["in_use"]["peak"]) == (10 * MiB, 50 * MiB)
+    assert (device["leaks"], report["memory"]["num_tensors"]) == ([], None)
+    assert {scope["in_use"] for scope in report["scopes"]} == {None}
+    for limit, status in [("9MiB", 1), ("20MiB", 3), ("50MiB", 0)]:
+        result = execute(GPUMEM, "check", run.capture, "--warmup", 2, "--max-in-use", limit)
+        assert result.returncode == status, result.stdout
+        assert ("JAX gives only its peak" in " ".join(result.stdout.split())) == (status == 3)
+
+
+def test_without_its_pool_each_array_is_a_driver_allocation(script):
+    code = """
+        import jax, numpy
+        jax.device_put(numpy.ones(5 << 20, "uint8")).block_until_ready()
+    """
+    report = script(
+        code, env={"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"}, options=["--memory-growth", "on"]
+    ).sound()
+    assert (report["devices"][0]["peak"], report["devices"][0]["in_use"]) == (5 * MiB, None)
+    assert "XLA_PYTHON_CLIENT_ALLOCATOR" in findings(report, "pool_unseen")[0]["message"]
