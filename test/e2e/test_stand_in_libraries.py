@@ -118,8 +118,8 @@ def test_a_library_that_the_program_opens_gives_the_stand_ins(capture, tmp_path)
     output_of("cc", "-shared", "-fPIC", "-o", tmp_path / "libcudnn.so", source)
     code = f"""
 real = CDLL({str(tmp_path / "libcudnn.so")!r})
-created = real.cudnnCreate(byref(P()))
-say(created, real.cudnnGetVersion(), hasattr(real, "cudnnDestroy"), os.path.exists("/dev/nvidiactl"))"""
+created, has_card = real.cudnnCreate(byref(P())), os.path.exists("/dev/nvidiactl")
+say(created, real.cudnnGetVersion(), hasattr(real, "cudnnDestroy"), has_card)"""
     assert json.loads(simulate(capture, code).stdout) == [0, 88, False, True]
 
 
