@@ -46,7 +46,7 @@ def test_in_use_equals_its_own_counters_through_a_compiled_step(script, tmp_path
 def test_growth_is_seen_and_a_peak_between_readings_is_not_guessed(script):
     run = script(
         """
-        import gpumem, jax, numpy, os
+        import ctypes, gpumem, jax, numpy
         def put(size): return jax.device_put(numpy.ones(size, "uint8")).block_until_ready()
         put(50 << 20).delete()
         while jax.devices()[0].memory_stats()["bytes_in_use"]: pass  # it frees on another thread
@@ -54,7 +54,7 @@ def test_growth_is_seen_and_a_peak_between_readings_is_not_guessed(script):
         for _ in range(10):
             with gpumem.scope("step"):
                 kept.append(put(1 << 20))
-        os._exit(0)
+        ctypes.CDLL(None).exit(0)  # with the arrays still live
     """,
         books=False,
     )

@@ -212,7 +212,7 @@ class Totals {
   void encode_sites(Encoder& out) const {
     for (size_t index = 0; index < sites_.size(); ++index) {
       const Holding& now = sites_[index].held.now();
-      if (now.count != 0) out.number(index).number(now.bytes).number(now.count);
+      if (!now.empty()) out.number(index).number(now.bytes).number(now.count);
     }
   }
 
