@@ -26,7 +26,8 @@ def sources_in(file: Path) -> list[Path]:
 
 def plan(files: set[Path]) -> list[tuple[Path, Path]]:
     """Each file to check, the larger groups first, and the folder that has its command."""
-    commands, groups = [], []
+    commands = []
+    groups: list[tuple[int, Path]] = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         sources = [file for file in sources_in(BUILD / entry["file"]) if file in files]
         if not sources:

@@ -78,7 +78,7 @@ size_t utf8_length(std::string_view text) {
   return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_json(std::string_view text) {
   std::string json = "\"";
   while (!text.empty()) {
     const size_t length = utf8_length(text);
@@ -96,12 +96,12 @@ std::string quoted(std::string_view text) {
 
 std::string list(const Names& names) {
   std::string json;
-  for (const std::string& name : names) json.append(json.empty() ? "" : ", ").append(quoted(name));
+  for (const std::string& name : names) json.append(json.empty() ? "" : ", ").append(in_json(name));
   return "[" + json + "]";
 }
 
 std::string field(const char* name, uint64_t value) {
-  return ", " + quoted(name) + ": " + std::to_string(value);
+  return ", " + in_json(name) + ": " + std::to_string(value);
 }
 
 std::string bytes(const Account& account) {
@@ -114,7 +114,7 @@ std::string books_json(const Machine& machine) {
     const Account& account = books().devices[i];
     json += i ? ",\n  " : "\n  ";
     json += "{\"index\": " + std::to_string(i) +
-            ", \"uuid\": " + quoted(uuid_text(uuid_of(*machine.profile, i))) + ", " +
+            ", \"uuid\": " + in_json(uuid_text(uuid_of(*machine.profile, i))) + ", " +
             bytes(account) + field("allocations", account.allocations) +
             field("frees", account.frees) +
             field("failed_allocations", account.failed_allocations) +
@@ -125,7 +125,7 @@ std::string books_json(const Machine& machine) {
 }
 
 std::string to_json(const Record& record, const Machine& machine) {
-  return "{\"schema\": \"gpumem.simulator/1\", \"gpu\": " + quoted(machine.profile->key) +
+  return "{\"schema\": \"gpumem.simulator/1\", \"gpu\": " + in_json(machine.profile->key) +
          field("count", machine.count) + field("pid", record.pid) +
          ",\n \"unimplemented\": " + list(record.unimplemented) +
          ",\n \"caveats\": " + list(record.caveats) +
