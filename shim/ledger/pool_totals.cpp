@@ -1,4 +1,6 @@
 // A pool that tells only its totals. They are one site's bytes, which has no stack and no blocks.
+#include <functional>
+
 #include "shim/ledger/ledger.h"
 
 namespace gpumem::shim {
@@ -64,7 +66,7 @@ void Ledger::set_pool_totals(format::Account device, PoolTotals now) {
   known = now;
   // The pool does not tell the highest level since a reset, so the live peak stays its own.
   const format::Account account = format::in_use_of(device);
-  recorder_.live().account(account).publish(recorder_.totals().counters(account), now.peak);
+  recorder_.live().in_use[device].publish(recorder_.totals().counters(account), now.peak);
 }
 
 void Ledger::end_pool_totals(format::Account device) {
