@@ -74,6 +74,7 @@ shim_core = static_library(
   dependencies: cuda13,
   cpp_args: shim_arguments,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['unity=off'],
   build_by_default: false,
 )
 

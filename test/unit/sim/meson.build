@@ -10,7 +10,7 @@ foreach name, sources : {
       include_directories: root,
       dependencies: [catch2, cuda13, threads, dependency('nlohmann_json', include_type: 'system')],
       link_with: sim_driver,
-      override_options: ['optimization=0'],
+      override_options: ['optimization=0', 'unity=off'],
     ),
     suite: ['unit', 'threads'],
     timeout: 120,
