@@ -107,6 +107,7 @@ struct SharedCounters {
   SharedDevice details[kMaxDevices];
 
   SharedAccount& account(Account number) {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it has in_use_of() wrap around.
     return is_in_use(number) ? in_use[device_of(number)] : accounts[number];
   }
   // A reset of the peak covers both layers.
