@@ -114,7 +114,10 @@ def git(folder):
     for name in ("git", "rm", "uname"):
         (programs / name).symlink_to(shutil.which(name))
     python = new_venv(folder)
-    pip_install(python, url, env={"PATH": programs, "CUDA_HOME": "none"})
+    # The wheel's tests have the optimised build, which takes twice as long.
+    pip_install(
+        python, "-Csetup-args=-Doptimization=0", url, env={"PATH": programs, "CUDA_HOME": "none"}
+    )
     shutil.rmtree(folder.parent / "source")
     return Installation(folder, python)
 
