@@ -20,9 +20,14 @@ shim_sources = files(
   'api/api.cpp',
   'api/nvtx.cpp',
   'api/scope_calls.cpp',
+  'frameworks/helper.cpp',
   'frameworks/jax.cpp',
+  'frameworks/layer_table.cpp',
+  'frameworks/operators.cpp',
+  'frameworks/phases.cpp',
   'frameworks/pytorch.cpp',
   'frameworks/tensorflow.cpp',
+  'frameworks/torch_library.cpp',
   'hooks/array.cpp',
   'hooks/capacity.cpp',
   'hooks/context.cpp',
@@ -80,6 +85,11 @@ shim_core = static_library(
 
 shim = shared_library(
   'gpumem', shim_core_sources, shim_sources,
+  custom_target(
+    input: 'frameworks/helper.py',
+    output: 'helper_source.cpp',
+    command: [python, files('frameworks/embed.py'), '@INPUT@', '@OUTPUT@'],
+  ),
   include_directories: [root, include],
   dependencies: [cuda13, cuda_tools, dl, threads],
   cpp_args: shim_arguments,

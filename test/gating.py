@@ -3,8 +3,19 @@
 import html.parser
 import itertools
 import json
+import sys
 
-from harness import GPUMEM, PROGRAMS, SCRIPT, execute, line_of, profile
+from harness import (
+    GPUMEM,
+    PROGRAMS,
+    PYTHON_PATH,
+    SCRIPT,
+    SOURCES,
+    execute,
+    line_of,
+    output_of,
+    profile,
+)
 
 SOLVER = PROGRAMS / "solver"
 WORKSPACE = f"make_workspace at solver.cpp:{line_of('solver.cpp', 'workspace')}"
@@ -95,3 +106,16 @@ class Page(html.parser.HTMLParser):
         assert not self.tags & {"a", "img", "em", "del", "script", "h1"}
         # GitHub would make a mention, an emoji or a formula of these.
         assert not [mark for mark in ("@", ":smile:", "$") if mark in self.prose]
+
+
+def labelled_net(record, *arguments):
+    return record(sys.executable, SOURCES / "labelled_net.py", *arguments, env=PYTHON_PATH)
+
+
+def estimate(*arguments):
+    return json.loads(output_of(GPUMEM, "estimate", *arguments, "--format", "json"))
+
+
+def runs_at(captures):
+    """`estimate`'s option for the captures, which are by batch."""
+    return ["--from", *(f"{batch}={capture}" for batch, capture in captures.items())]

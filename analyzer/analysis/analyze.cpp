@@ -7,6 +7,7 @@
 #include "analyzer/analysis/detail.h"
 #include "analyzer/analysis/findings.h"
 #include "analyzer/analysis/frameworks.h"
+#include "analyzer/analysis/layer_report.h"
 #include "analyzer/analysis/trust.h"
 #include "analyzer/analysis/untracked.h"
 #include "analyzer/base/document.h"
@@ -111,8 +112,10 @@ std::vector<report::Kernel> kernels_of(const Run& run) {
 
 }  // namespace
 
-Report analyze(const Capture& capture, uint64_t warmup) {
-  const Run run(capture, warmup);
+Report analyze(const Capture& capture, uint64_t warmup) { return analyze(Run(capture, warmup)); }
+
+Report analyze(const Run& run) {
+  const Capture& capture = run.capture;
   const bool detailed = std::ranges::all_of(capture.processes, &Summary::knows_holders);
   Report report;
   add_outcome(capture, report);
@@ -132,6 +135,7 @@ Report analyze(const Capture& capture, uint64_t warmup) {
   if (detailed) report.detail = run_detail(run);
   add_findings(run, report);
   add_pool_findings(run, report);
+  add_layers(run, report);
   add_trust(capture, run.replay, run.map, report);
   add_read_backs(run, report);
   report.nvidia_smi = untracked(capture, run.map);

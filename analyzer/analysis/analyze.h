@@ -8,6 +8,9 @@
 
 namespace gpumem::analysis {
 
+class Run;
+report::Report analyze(const Run& run);
+
 // A `warmup` above 0 adds the holders of the peak after that many steps.
 report::Report analyze(const capture::Capture& capture, uint64_t warmup = 0);
 

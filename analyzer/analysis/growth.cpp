@@ -29,9 +29,12 @@ std::pair<format::ScopeId, uint64_t> find_step(const capture::Summary& process) 
     const uint64_t ended = tail.totals().scopes().calls(format::ScopeId{number}).ended;
     if (rank == StepRank::never || (ended < 2 && rank != StepRank::chosen)) continue;
     // A nested step does better than a top-level scope that is too rare to be judged.
-    const decltype(best) merit{rank == StepRank::nested ? StepRank::top_level : rank,
-                               ended >= kWarmUpSteps + kFewestJudged, rank, allocates[number],
-                               ended};
+    // PyTorch's own steps rank between those and chores.
+    const StepRank standing = rank == StepRank::nested     ? StepRank::top_level
+                              : rank == StepRank::inferred ? StepRank::nested
+                                                           : rank;
+    const decltype(best) merit{standing, ended >= kWarmUpSteps + kFewestJudged, rank,
+                               allocates[number], ended};
     if (merit < best) continue;
     best = merit;
     step = format::ScopeId{number};

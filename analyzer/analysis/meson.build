@@ -8,6 +8,7 @@ analyzer_sources += files(
   'frameworks.cpp',
   'growth.cpp',
   'holders.cpp',
+  'layer_report.cpp',
   'out_of_memory.cpp',
   'placement_log.cpp',
   'pool_layout.cpp',

@@ -3,6 +3,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "gpumem/base/files.h"
+#include "gpumem/format/layers.h"
 #include "gpumem/format/summary.h"
 
 namespace gpumem::capture {
@@ -52,6 +53,7 @@ void read_device(Decoder& in, Summary& summary) {
   if (const Bytes uuid = in.block(); uuid.size() == 16) device.uuid = uuid_text(uuid.first<16>());
   if (const uint64_t capacity = in.number(); capacity != 0) device.capacity = capacity;
   if (const uint64_t own = in.remaining() > 0 ? in.number() : 0) device.unlimited_capacity = own;
+  if (in.remaining() > 0) device.threads = in.below(UINT32_MAX);
 }
 
 // None, or one of `records`.
@@ -140,8 +142,13 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
     case RecordType::scope:
       add(summary.scopes, in,
           {read_id<format::ScopeId>(in, summary.scopes), std::string(in.text()),
-           static_cast<format::StepRank>(in.below(256))});
+           static_cast<format::StepRank>(in.below(256)), in.remaining() > 0 && in.number() != 0});
       break;
+    case RecordType::layer: summary.layers.emplace_back(in.text()); break;
+    case RecordType::layer_name:
+      add(summary.layer_names, in, {in.below(summary.layers.size()) + 1, std::string(in.text())});
+      break;
+    case RecordType::data_type: summary.data_type = in.text(); break;
     case RecordType::kernel: summary.kernels.emplace_back(in.text()); break;
     case RecordType::launches: {
       const uint32_t kernel = in.below(summary.kernels.size());
@@ -207,6 +214,17 @@ void explain_losses(uint64_t lost, Summary& summary) {
   }
 }
 
+// So that PyTorch's steps are not added to a scope of the program's own.
+void keep_steps_apart(Summary& summary) {
+  const auto is_step = [](const ScopeRecord& scope) {
+    return scope.parent == format::ScopeId::none && scope.name == format::kStepName;
+  };
+  if (std::ranges::count_if(summary.scopes, is_step) < 2) return;
+  for (ScopeRecord& scope : summary.scopes) {
+    if (is_step(scope) && scope.is_inferred) scope.name = "pytorch step";
+  }
+}
+
 // Whether all of it was readable.
 bool parse(const Path& path, Bytes file, Summary& summary) {
   const auto signature = read_at<format::Signature>(file, 0);
@@ -218,6 +236,7 @@ bool parse(const Path& path, Bytes file, Summary& summary) {
   if (!ours || !header) throw Error("{} is damaged: it does not begin as a summary", path.string());
 
   summary.knows_holders = signature->version > 1;
+  summary.knows_layers = signature->version > 2;
   bool whole = true;
   const auto load = [&](const format::GuardedWord& word, uint64_t otherwise) {
     whole &= word.load().has_value();
@@ -228,6 +247,7 @@ bool parse(const Path& path, Bytes file, Summary& summary) {
   if (end == sizeof *header)
     throw Error("{} is damaged: it does not name its process", path.string());
 
+  keep_steps_apart(summary);
   summary.first_segment = load(header->first_segment, 1);
   summary.last_segment = load(header->last_segment, 0);
   if (const uint64_t time = load(header->end_time, 0))

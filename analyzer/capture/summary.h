@@ -17,6 +17,7 @@ struct DeviceRecord {
   std::optional<std::string> uuid;
   std::optional<uint64_t> capacity;
   std::optional<uint64_t> unlimited_capacity;  // only under a limit
+  uint64_t threads = 0;                        // that it holds at once
 };
 
 struct SiteRecord {
@@ -63,6 +64,7 @@ struct ScopeRecord {
   format::ScopeId parent;
   std::string name;
   format::StepRank rank;
+  bool is_inferred = false;  // from PyTorch's work
 };
 
 struct ContextRecord {
@@ -80,6 +82,7 @@ struct Summary {
   std::string stem;  // the path of the process's files, up to the extension
   bool running = false;
   bool knows_holders = true;  // not so in version 1
+  bool knows_layers = true;   // nor in version 2
 
   uint64_t pid = 0;
   uint64_t start_time = 0;  // on the host's monotonic clock, as all times in a capture
@@ -106,6 +109,9 @@ struct Summary {
   std::map<format::Account, std::string> pools;  // by device, those that are a framework's
   std::vector<PoolFailure> pool_failures;
   std::vector<ScopeRecord> scopes;
+  std::vector<std::string> layers;                            // their classes
+  std::vector<std::pair<uint32_t, std::string>> layer_names;  // by LayerId, in the model's order
+  std::string data_type;
   std::vector<ContextRecord> contexts;
   std::vector<SiteRecord> sites;
   std::vector<std::string> kernels;

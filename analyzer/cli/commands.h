@@ -19,6 +19,7 @@ struct RunOptions {
   std::optional<std::string> max_capture;
   std::optional<std::string> log_placement;  // "1" for standard error, or a file
   std::optional<std::string> stacks;
+  std::optional<std::string> layers;
   std::optional<std::string> limit;
   std::optional<std::string> memory_growth;
   std::optional<std::string> steps;
@@ -50,6 +51,29 @@ struct DiffOptions {
   std::optional<std::string> warmup;
 };
 int diff(const DiffOptions& options);
+
+struct EstimateOptions {
+  std::vector<std::string> from;
+  std::optional<std::string> model;
+  std::optional<std::string> save;
+  std::optional<std::string> batch;
+  std::optional<std::string> capacity;
+  std::optional<std::string> layer;
+  std::optional<std::string> type;
+  std::optional<std::string> mode;
+  std::optional<std::string> dtype;
+  std::string cache = "device";
+  std::optional<std::string> scale;
+  std::string format = "text";
+  std::string output = "-";
+};
+int estimate(const EstimateOptions& options);
+
+struct FitOptions {
+  RunOptions run;  // without gates
+  std::optional<std::string> max_batch;
+};
+int fit(const FitOptions& options);
 
 struct InfoOptions {
   int pid = 0;

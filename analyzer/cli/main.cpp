@@ -50,6 +50,27 @@ void add_gates(CLI::App& command, gates::Options& gates) {
   for (CLI::Option* option : options) option->group("Gates");
 }
 
+// Those that `fit` has too.
+void add_run_options(CLI::App& command, RunOptions& run) {
+  add_text(command, "--simulate", run.simulate, "GPU[xN]",
+           "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ...");
+  add_text(command, "--max-capture", run.max_capture, "SIZE",
+           "The most that each process may record (default: 1GiB)");
+  command.add_flag("--log-placement")
+      ->description("Log where each operation runs, to standard error or =FILE");
+  add_text(command, "--stacks", run.stacks, "all|native|python|none",
+           "Which stacks to record (default: all)");
+  add_text(command, "--layers", run.layers, "on|off",
+           "Whether to follow PyTorch's layers, steps and operators (default: on)");
+  add_text(command, "--limit", run.limit, "SIZE", "Behave like a card of that size");
+  add_text(command, "--memory-growth", run.memory_growth, "on|off",
+           "Whether TensorFlow and JAX take memory as they need it");
+  add_text(command, "--steps", run.steps, "N", "Stop the program after N steps");
+  add_text(command, "--step-scope", run.step_scope, "NAME",
+           "The scope that is a step (default: a top-level one that repeats)");
+  add_text(command, "--timeout", run.timeout, "SECONDS", "Stop the program after that long");
+}
+
 // The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
 // flag's value as a truth value.
 std::optional<std::string> placement_value(const std::string& argument) {
@@ -69,6 +90,8 @@ class CommandLine {
     define_report();
     define_check();
     define_diff();
+    define_estimate();
+    define_fit();
     define_info();
     define_control();
     define_top();
@@ -83,7 +106,8 @@ class CommandLine {
     const auto action = actions_.find(name);
     try {
       if (action == actions_.end() && !name.starts_with('-')) throw unknown_command(name);
-      if (name == "run") split_off_program(arguments);
+      if (name == "run" || name == "fit")
+        split_off_program(arguments, name == "run" ? run_ : fit_.run);
       std::ranges::reverse(arguments);
       app_.parse(arguments);
       if (action == actions_.end()) throw unknown_command(name);
@@ -118,21 +142,7 @@ class CommandLine {
              "The capture folder (default: gpumem-PROGRAM-PID)");
     command.add_flag("--overwrite", run_.overwrite, "Replace an earlier capture in that folder");
     add_text(command, "--json", run_.json, "FILE", "Also write the JSON report to FILE");
-    add_text(command, "--simulate", run_.simulate, "GPU[xN]",
-             "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ...");
-    add_text(command, "--max-capture", run_.max_capture, "SIZE",
-             "The most that each process may record (default: 1GiB)");
-    command.add_flag("--log-placement")
-        ->description("Log where each operation runs, to standard error or =FILE");
-    add_text(command, "--stacks", run_.stacks, "all|native|python|none",
-             "Which stacks to record (default: all)");
-    add_text(command, "--limit", run_.limit, "SIZE", "Behave like a card of that size");
-    add_text(command, "--memory-growth", run_.memory_growth, "on|off",
-             "Whether TensorFlow and JAX take memory as they need it");
-    add_text(command, "--steps", run_.steps, "N", "Stop the program after N steps");
-    add_text(command, "--step-scope", run_.step_scope, "NAME",
-             "The scope that is a step (default: a top-level one that repeats)");
-    add_text(command, "--timeout", run_.timeout, "SECONDS", "Stop the program after that long");
+    add_run_options(command, run_);
     command.add_flag("-q,--quiet", run_.quiet, "Print no summary");
     add_gates(command, run_.gates);
   }
@@ -162,6 +172,45 @@ class CommandLine {
     command.add_option("NEW", diff_.after, "Another")->required();
     add_output(command, diff_.format, {"text", "json", "yaml", "markdown"}, diff_.output);
     add_text(command, "--warmup", diff_.warmup, "N", "Compare the peaks after the first N steps");
+  }
+
+  void define_estimate() {
+    CLI::App& command = add("estimate", "Predict the memory at another batch size",
+                            [this] { return estimate(estimate_); });
+    const auto add_choice = [&](const char* name, auto& value,
+                                const std::vector<std::string>& choices, const char* help) {
+      command.add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
+    };
+    command.add_option("--from", estimate_.from, "Captures at two or more batch sizes")
+        ->type_name("BATCH=RUN");
+    add_text(command, "--model", estimate_.model, "FILE", "A memory model, in place of runs");
+    add_text(command, "--save", estimate_.save, "FILE", "Write the model, as JSON or YAML");
+    add_text(command, "--batch", estimate_.batch, "N", "The batch size to predict");
+    add_text(command, "--capacity", estimate_.capacity, "SIZE",
+             "Find the largest batch that fits in it");
+    add_text(command, "--layer", estimate_.layer, "NAME",
+             "Sum only this layer and those within it");
+    add_text(command, "--type", estimate_.type, "TYPE", "Sum only this type, such as activations");
+    add_choice("--mode", estimate_.mode, {"training", "inference"}, "(default: the model's)");
+    add_choice("--dtype", estimate_.dtype, {"float64", "float32", "float16", "bfloat16"},
+               "(default: the model's)");
+    add_choice("--cache", estimate_.cache, {"device", "host", "none"},
+               "Whether cached memory is kept on the GPU, offloaded or recomputed");
+    add_text(command, "--scale", estimate_.scale, "K", "Multiply every size by K");
+    add_output(command, estimate_.format, {"text", "json", "yaml"}, estimate_.output);
+  }
+
+  void define_fit() {
+    CLI::App& command = add("fit", "Find the largest batch size that fits, by running a program",
+                            [this] { return fit(fit_); });
+    command.footer("The program comes last: gpumem fit [OPTIONS] [--] PROGRAM ... {batch} ...");
+    add_text(command, "-o,--output", fit_.run.output, "DIR",
+             "Keep each run's capture and output there");
+    command.add_flag("--overwrite", fit_.run.overwrite, "Replace earlier ones in that folder");
+    add_text(command, "--json", fit_.run.json, "FILE", "Also write the result to FILE, as JSON");
+    add_text(command, "--max-batch", fit_.max_batch, "N", "Try none that is larger");
+    add_run_options(command, fit_.run);
+    command.add_flag("-q,--quiet", fit_.run.quiet, "Show no progress");
   }
 
   void define_info() {
@@ -202,12 +251,12 @@ class CommandLine {
   }
 
   // The parser never sees the program's arguments, so it cannot reinterpret any.
-  void split_off_program(std::vector<std::string>& arguments) {
-    const CLI::App* command = app_.get_subcommand("run");
+  void split_off_program(std::vector<std::string>& arguments, RunOptions& options) {
+    const CLI::App* command = app_.get_subcommand(arguments[0]);
     size_t end = 1;
     while (end < arguments.size() && arguments[end].starts_with('-') && arguments[end] != "--") {
       if (auto value = placement_value(arguments[end])) {
-        run_.log_placement = std::move(value);
+        options.log_placement = std::move(value);
         arguments[end] = "--log-placement";
       }
       const CLI::Option* option = command->get_option_no_throw(arguments[end]);
@@ -215,7 +264,7 @@ class CommandLine {
     }
     const size_t start = end < arguments.size() && arguments[end] == "--" ? end + 1 : end;
     for (size_t index = start; index < arguments.size(); ++index)
-      run_.command.push_back(arguments[index]);
+      options.command.push_back(arguments[index]);
     arguments.resize(std::min(end, arguments.size()));
   }
 
@@ -233,6 +282,8 @@ class CommandLine {
   ReportOptions report_;
   CheckOptions check_;
   DiffOptions diff_;
+  EstimateOptions estimate_;
+  FitOptions fit_;
   InfoOptions info_;
   ControlOptions control_;
   TopOptions top_;

@@ -3,6 +3,8 @@ command_sources = files(
   'control.cpp',
   'diff.cpp',
   'doctor.cpp',
+  'estimate.cpp',
+  'fit.cpp',
   'info.cpp',
   'main.cpp',
   'metrics.cpp',
@@ -10,4 +12,5 @@ command_sources = files(
   'report.cpp',
   'run.cpp',
   'top.cpp',
+  'trial.cpp',
 )

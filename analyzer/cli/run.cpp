@@ -28,6 +28,7 @@ launch::StopRule export_settings(const RunOptions& options) {
   launch::export_max_capture(options.max_capture);
   launch::export_limit(options.limit);
   launch::export_stacks(options.stacks);
+  launch::export_layers(options.layers);
   launch::export_step_scope(options.step_scope);
   launch::export_memory_growth(options.memory_growth);
   const launch::StopRule rule{launch::parse_steps(options.steps),

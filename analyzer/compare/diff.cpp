@@ -26,6 +26,7 @@ struct Account {
   Device device;
   bool counts_calls = true;
   std::vector<report::Scope> scopes = {};
+  std::optional<std::vector<report::Layer>> layers = {};
 };
 
 // Devices first, by host and ordinal; then other memory.
@@ -53,6 +54,11 @@ std::map<AccountKey, Account> accounts_of(const Report& report) {
     std::ranges::copy_if(detail.scopes, std::back_inserter(account.scopes), [&](const auto& scope) {
       return scope.device == device.device && scope.host == device.host;
     });
+    account.layers = detail.layers;
+    if (!account.layers) continue;
+    std::erase_if(*account.layers, [&](const report::Layer& layer) {
+      return layer.device != device.device || layer.host != device.host;
+    });
   }
   for (const auto& [name, level] : other_memory(report)) {
     Account& account = accounts[{SIZE_MAX, 0, name}];
@@ -72,6 +78,7 @@ Account nothing_like(const Account& other) {
   if (!other.device.detail) return none;
   DeviceDetail& detail = none.device.detail.emplace();
   detail.leaks.emplace();
+  none.layers.emplace();
   if (other.device.detail->in_use) detail.in_use.emplace();
   return none;
 }
@@ -147,6 +154,26 @@ std::vector<ScopeDiff> scope_changes(const Both<Account>& accounts, const Pair& 
   return rows;
 }
 
+std::vector<LayerDiff> layer_changes(const Both<std::vector<report::Layer>>& layers) {
+  std::vector<LayerDiff> rows;
+  std::map<std::string, size_t> numbers;
+  const auto add = [&](const std::vector<report::Layer>& all, Figure Pair::* side) {
+    for (const report::Layer& layer : all) {
+      const auto [number, is_new] = numbers.try_emplace(layer.name, rows.size());
+      if (is_new) rows.emplace_back(LayerDiff{layer.name, layer.type}).bytes.fill({0, 0});
+      for (size_t type = 0; type < report::kLayerTypes; ++type) {
+        Figure& bytes = rows[number->second].bytes[type].*side;
+        bytes = figure(bytes.value_or(0) + layer.bytes[type]);
+      }
+    }
+  };
+  add(layers.after, &Pair::after);
+  add(layers.before, &Pair::before);
+  std::erase_if(
+      rows, [](const LayerDiff& row) { return std::ranges::none_of(row.bytes, &Pair::differs); });
+  return rows;
+}
+
 DeviceDiff device_diff(const Both<Account>& accounts, const Both<Report>& runs) {
   const Both<Device> devices{accounts.before.device, accounts.after.device};
   DeviceDiff diff;
@@ -172,6 +199,8 @@ DeviceDiff device_diff(const Both<Account>& accounts, const Both<Report>& runs) 
       [](Detail one) { return one.in_use ? std::optional(one.in_use->at_peak) : std::nullopt; });
   diff.libraries = library_changes(details, runs);
   diff.scopes = scope_changes(accounts, diff.in_use_peak);
+  if (accounts.before.layers && accounts.after.layers)
+    diff.layers = layer_changes({*accounts.before.layers, *accounts.after.layers});
   return diff;
 }
 

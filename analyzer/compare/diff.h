@@ -29,6 +29,12 @@ struct ScopeDiff {
   Pair in_use_peak;
 };
 
+struct LayerDiff {
+  std::string name;
+  std::string type;
+  report::ByType<Pair> bytes = {};
+};
+
 // Or managed, pinned or imported memory. The lists hold only what changed.
 struct DeviceDiff {
   std::string device;
@@ -47,6 +53,7 @@ struct DeviceDiff {
   std::optional<Changes> leaks;
   std::vector<LibraryDiff> libraries;
   std::vector<ScopeDiff> scopes;
+  std::optional<std::vector<LayerDiff>> layers;  // if both runs know theirs
 };
 
 struct Side {

@@ -29,6 +29,13 @@ void fields(auto& visit, ScopeDiff& value) {
   FIELD(in_use_peak);
 }
 
+void fields(auto& visit, LayerDiff& value) {
+  FIELD(name);
+  FIELD(type);
+  for (size_t type = 0; type < report::kLayerTypes; ++type)
+    visit(report::kTypeNames[type], value.bytes[type]);
+}
+
 void fields(auto& visit, DeviceDiff& value) {
   FIELD(device);
   OMISSIBLE_FIELD(host);
@@ -46,6 +53,7 @@ void fields(auto& visit, DeviceDiff& value) {
   FIELD(leaks);
   FIELD(libraries);
   FIELD(scopes);
+  FIELD(layers);
 }
 
 void fields(auto& visit, Side& value) {
@@ -156,6 +164,25 @@ Table scope_table(const DeviceDiff& device) {
   return rows.table();
 }
 
+// The largest changes first.
+Table layer_table(const DeviceDiff& device) {
+  std::multimap<uint64_t, std::pair<Pair, std::string>, std::greater<>> changes;
+  for (const LayerDiff& layer : device.layers.value_or(std::vector<LayerDiff>())) {
+    for (size_t type = 0; type < report::kLayerTypes; ++type) {
+      // A scope's own are in the table of scopes.
+      if (layer.type == "scope" && type >= static_cast<size_t>(report::MemoryType::working))
+        continue;
+      const Pair& pair = layer.bytes[type];
+      const auto [low, high] = std::minmax({pair.before.value_or(0), pair.after.value_or(0)});
+      changes.insert({static_cast<uint64_t>(high) - low,
+                      {pair, report::shortened(layer.name, 80) + ", " + report::type_words(type)}});
+    }
+  }
+  Rows rows;
+  for (const auto& [size, change] : changes) rows.add_if_changed(change.first, change.second);
+  return rows.table();
+}
+
 std::string device_text(const DeviceDiff& device, bool markdown) {
   std::string title = report::device_label(device.device, device.host);
   if (device.only_in)
@@ -175,6 +202,7 @@ std::string device_text(const DeviceDiff& device, bool markdown) {
   add("Sites in use within the pool, at its peak", site_table(device.in_use_at_peak));
   add("Sites that leak", site_table(device.leaks));
   add("Libraries", library_table(device));
+  add("Layers", layer_table(device));
   add("Scopes", scope_table(device));
   return out;
 }

@@ -23,6 +23,11 @@ Limits read_limits(const TypedValue::Fields& fields) {
   return limits;
 }
 
+void read_reach(const TypedValue::Fields& fields, Rule& rule) {
+  if (const TypedValue* device = fields.find("device")) rule.device = device->device();
+  if (const TypedValue* optional = fields.find("optional")) rule.optional = optional->flag();
+}
+
 Rule read_rule(const TypedValue& value, std::string pattern, const Kinds& kinds,
                const std::vector<std::string>& others) {
   if (!value.is_mapping()) return {std::move(pattern), {{Kind::peak, value.size()}}};
@@ -30,8 +35,29 @@ Rule read_rule(const TypedValue& value, std::string pattern, const Kinds& kinds,
   Rule rule{std::move(pattern), read_limits(fields)};
   if (rule.limits.empty())
     throw value.error("it sets no limit; its limits are " + listed(keys_of(kinds, {})));
-  if (const TypedValue* device = fields.find("device")) rule.device = device->device();
-  if (const TypedValue* optional = fields.find("optional")) rule.optional = optional->flag();
+  read_reach(fields, rule);
+  return rule;
+}
+
+LayerRule read_layer_rule(const TypedValue& value) {
+  LayerRule rule{{value.key(), {}}, {}};
+  if (!value.is_mapping()) {
+    rule.type_limits[report::kLayerTypes] = value.size();
+    return rule;
+  }
+  std::vector<std::string> limits;
+  for (size_t type = 0; type <= report::kLayerTypes; ++type)
+    limits.push_back(
+        fmt::format("max_{}", type < report::kLayerTypes ? report::kTypeNames[type] : "total"));
+  std::vector<std::string> keys = limits;
+  keys.insert(keys.end(), {"device", "optional"});
+  const TypedValue::Fields fields = value.fields(keys);
+  for (size_t type = 0; type < limits.size(); ++type) {
+    if (const TypedValue* size = fields.find(limits[type])) rule.type_limits[type] = size->size();
+  }
+  if (rule.type_limits.empty())
+    throw value.error("it sets no limit; its limits are " + listed(limits));
+  read_reach(fields, rule);
   return rule;
 }
 
@@ -64,7 +90,7 @@ Budget read_budget(const Path& path) {
   if (!document.schema().empty()) document.require("gpumem.budget/", 1);
   const Kinds all{Kind::peak, Kind::in_use, Kind::leak, Kind::growth};
   const TypedValue::Fields fields = TypedValue(document).fields(
-      keys_of(all, {"devices", "scopes", "libraries", "ignore_leaks", "schema"}));
+      keys_of(all, {"devices", "scopes", "libraries", "layers", "ignore_leaks", "schema"}));
 
   Budget budget;
   budget.limits = read_limits(fields);
@@ -72,6 +98,8 @@ Budget read_budget(const Path& path) {
     budget.devices = read_device_rules(*devices, all);
   budget.scopes = read_rules(fields.find("scopes"), {Kind::peak, Kind::in_use, Kind::leak});
   budget.libraries = read_rules(fields.find("libraries"), {Kind::peak, Kind::leak});
+  if (const TypedValue* layers = fields.find("layers"))
+    std::ranges::transform(layers->members(), std::back_inserter(budget.layers), read_layer_rule);
   if (const TypedValue* patterns = fields.find("ignore_leaks")) {
     for (const TypedValue& pattern : patterns->items())
       budget.ignore_leaks.emplace_back(trimmed(pattern.text()));

@@ -1,4 +1,4 @@
-// A budget: limits for each device, scope and library, and the leaks to ignore.
+// A budget: limits for each device, scope, library and layer, and the leaks to ignore.
 #pragma once
 
 #include <map>
@@ -17,15 +17,22 @@ struct Rule {
   bool optional = false;                   // it may match nothing
 };
 
+struct LayerRule : Rule {
+  // By MemoryType; kLayerTypes stands for their total.
+  std::map<size_t, uint64_t> type_limits;
+};
+
 struct Budget {
   Limits limits;  // for each device, where it has no rule of that kind
   std::vector<Rule> devices;
   std::vector<Rule> scopes;
   std::vector<Rule> libraries;
+  std::vector<LayerRule> layers;
   std::vector<std::string> ignore_leaks;
 
   bool has_limits() const {
-    return !limits.empty() || !devices.empty() || !scopes.empty() || !libraries.empty();
+    return !limits.empty() || !devices.empty() || !scopes.empty() || !libraries.empty() ||
+           !layers.empty();
   }
 };
 

@@ -80,7 +80,7 @@ Figure figure_of(const Report& report, const Device& device, Kind kind) {
         .value_or(peak_of(pool, pool.at_peak, why_inexact));
   }
   if (!detail.growth_per_step)
-    return unknown("that takes six steps or more, each within an NVTX range or a gpumem scope");
+    return unknown("that takes six steps or more: PyTorch's, NVTX ranges or gpumem scopes");
   return exactly(std::max<int64_t>(*detail.growth_per_step, 0), detail.growing.value_or(Sites()));
 }
 

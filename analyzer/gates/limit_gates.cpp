@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/gates/layer_figures.h"
 #include "analyzer/gates/patterns.h"
 #include "analyzer/report/site_text.h"
 
@@ -28,9 +29,11 @@ std::string excess_text(const Figure& figure, uint64_t limit) {
                      first.bytes == figure.low ? "all" : human_size(first.bytes), one_line(first));
 }
 
-Result judge(const std::string& gate, const Subject& subject, Kind kind, const Figure& figure,
-             uint64_t limit) {
-  Result result{subject, gate, figure.against(limit), "", names(kind).figure};
+// `what` is the figure's name in JSON, and in words.
+Result judge_figure(const std::string& gate, const Subject& subject,
+                    const std::pair<std::string, std::string>& what, const Figure& figure,
+                    uint64_t limit) {
+  Result result{subject, gate, figure.against(limit), "", what.first};
   if (figure.is_exact()) result.value = figure.low;
   result.limit = limit;
   std::string text;
@@ -46,8 +49,13 @@ Result judge(const std::string& gate, const Subject& subject, Kind kind, const F
     text = fmt::format("is {}, and its limit of {} lies in that range: {}", figure.text(),
                        human_size(limit), figure.doubt);
   }
-  result.message = fmt::format("{} {} {}", subject.text(), names(kind).words, text);
+  result.message = fmt::format("{} {} {}", subject.text(), what.second, text);
   return result;
+}
+
+Result judge(const std::string& gate, const Subject& subject, Kind kind, const Figure& figure,
+             uint64_t limit) {
+  return judge_figure(gate, subject, {names(kind).figure, names(kind).words}, figure, limit);
 }
 
 bool is_named(const Device& device, const std::string& name) {
@@ -161,6 +169,26 @@ class Judge {
               what_there_is(seen, "libraries"), saw_all);
   }
 
+  void layers(const LayerRule& rule) {
+    const Subject whole{.device = rule.device, .layer = rule.pattern};
+    if (!report_.detail || !report_.detail->layers || report_.has_finding("no_layers") ||
+        report_.has_finding("layers_incomplete"))
+      return verdict_.cannot_judge(
+          "budget", "the run's layers are not known, or not all; its report says why", whole);
+    const size_t before = verdict_.results.size();
+    std::map<std::string, report::TypeBytes> seen;
+    for (const Device& device : report_.devices) {
+      if (rule.device && !is_named(device, *rule.device)) continue;
+      for (const auto& [name, bytes] : layers_with_parts(*report_.detail->layers, device)) {
+        seen[name] = bytes;
+        if (matches(rule.pattern, name))
+          judge_layer(rule, {.device = device.device, .host = device.host, .layer = name}, bytes);
+      }
+    }
+    if (verdict_.results.size() == before)
+      unmatched(rule, "layer", whole, what_there_is(seen, "layers"), true);
+  }
+
  private:
   static inline const std::vector<Rule> kNoRules;
   static inline const std::vector<report::Scope> kNoScopes;
@@ -170,6 +198,18 @@ class Judge {
     for (const auto& [kind, limit] : rule.limits)
       verdict_.results.push_back(
           judge("budget", subject, kind, figure_of(report_, device, part, kind), limit));
+  }
+
+  void judge_layer(const LayerRule& rule, const Subject& subject, const report::TypeBytes& bytes) {
+    for (const auto& [type, limit] : rule.type_limits) {
+      const bool is_total = type == report::kLayerTypes;
+      const uint64_t value = is_total ? bytes.sum() : bytes[type];
+      verdict_.results.push_back(
+          judge_figure("budget", subject,
+                       {is_total ? "total" : report::kTypeNames[type],
+                        is_total ? "total" : "memory for " + report::type_words(type)},
+                       {value, value}, limit));
+    }
   }
 
   // Of managed and pinned memory, where the scope or library may have any.
@@ -235,6 +275,7 @@ void judge_budget(const Report& report, const Budget& budget, Verdict& verdict) 
   judge.devices(budget.limits, &budget.devices);
   for (const Rule& rule : budget.scopes) judge.scopes(rule);
   for (const Rule& rule : budget.libraries) judge.libraries(rule);
+  for (const LayerRule& rule : budget.layers) judge.layers(rule);
 }
 
 }  // namespace gpumem::gates

@@ -7,6 +7,7 @@ analyzer_sources += files(
   'figures.cpp',
   'gates.cpp',
   'ignored_leaks.cpp',
+  'layer_figures.cpp',
   'limit_gates.cpp',
   'patterns.cpp',
   'verdict_text.cpp',

@@ -16,6 +16,7 @@ struct Subject {
   std::optional<std::string> process = {};  // "rank 1 train", where there are several
   std::optional<std::string> scope = {};
   std::optional<std::string> library = {};
+  std::optional<std::string> layer = {};
 
   // "GPU:0 scope step/forward"
   std::string text() const;

@@ -90,6 +90,7 @@ Json to_json(const Verdict& verdict) {
         {"process", encode_json(result.process)},
         {"scope", encode_json(result.scope)},
         {"library", encode_json(result.library)},
+        {"layer", encode_json(result.layer)},
         {"figure", encode_json(result.figure)},
         {"value", encode_json(result.value)},
         {"limit", encode_json(result.limit)},
@@ -183,6 +184,7 @@ std::string Subject::text() const {
   if (process) out += (out.empty() ? *process : " (" + *process + ")");
   if (scope) out += " scope " + *scope;
   if (library) out += " library " + *library;
+  if (layer) out += " layer " + *layer;
   return std::string(trimmed(out));
 }
 

@@ -6,39 +6,30 @@
 #include "analyzer/launch/environment.h"
 
 namespace gpumem::launch {
-namespace {
 
-struct Scratch {
-  Scratch() {
-    for (const char* parent : {format::variable("TMPDIR"), "/tmp", "/dev/shm"}) {
-      if (parent == nullptr) continue;
-      std::string name = absolute(Path(parent) / "gpumem_simulated_XXXXXX");
-      if (mkdtemp(name.data()) == nullptr) continue;
-      path = name;
-      return;
-    }
-    throw Error("cannot make a folder for the simulated run's caches: {}; set TMPDIR",
-                errno_text());
+TemporaryFolder::TemporaryFolder(const std::string& prefix) {
+  for (const char* parent : {format::variable("TMPDIR"), "/tmp", "/dev/shm"}) {
+    if (parent == nullptr) continue;
+    std::string name = absolute(Path(parent) / (prefix + "_XXXXXX"));
+    if (mkdtemp(name.data()) == nullptr) continue;
+    path_ = name;
+    return;
   }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    remove_all(path, ignored);
-  }
+  throw Error("cannot make a temporary folder: {}; set TMPDIR", errno_text());
+}
 
-  Path path;
-};
-
-}  // namespace
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  remove_all(path_, ignored);
+}
 
 void export_scratch_folder() {
-  static const Scratch scratch;
+  static const TemporaryFolder scratch("gpumem_simulated");
   // The simulator's file guard keeps its notes there.
-  set_variable("GPUMEM_SCRATCH", scratch.path);
-  set_variable("TORCHINDUCTOR_CACHE_DIR", scratch.path / "inductor");
-  set_variable("TRITON_CACHE_DIR", scratch.path / "triton");
-  set_variable("PYTORCH_TUNABLEOP_FILENAME", scratch.path / "tunableop.csv");
+  set_variable("GPUMEM_SCRATCH", scratch.path());
+  set_variable("TORCHINDUCTOR_CACHE_DIR", scratch.path() / "inductor");
+  set_variable("TRITON_CACHE_DIR", scratch.path() / "triton");
+  set_variable("PYTORCH_TUNABLEOP_FILENAME", scratch.path() / "tunableop.csv");
   // These hold tuning results too, and are on a server or wherever the program itself says.
   for (const char* cache :
        {"TORCHINDUCTOR_FX_GRAPH_CACHE", "TORCHINDUCTOR_AUTOGRAD_CACHE",

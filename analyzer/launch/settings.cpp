@@ -60,6 +60,14 @@ void export_stacks(const Option& choice) {
   set_variable(format::kStacksVariable, lower_case(typed->text));
 }
 
+void export_layers(const Option& choice) {
+  const std::optional<Setting> typed = setting(choice, "--layers", format::kLayersVariable);
+  if (!typed) return;
+  if (!format::is_one_of(typed->text.c_str(), {"on", "off", "1", "0"}))
+    throw Error("{}: there is no '{}'; choose on or off", typed->source, typed->text);
+  set_variable(format::kLayersVariable, typed->text);
+}
+
 void export_step_scope(const Option& name) {
   if (name) set_variable(format::kStepScopeVariable, *name);
 }

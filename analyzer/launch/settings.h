@@ -15,6 +15,7 @@ using Seconds = std::chrono::duration<double>;
 void export_max_capture(const Option& size);
 void export_limit(const Option& size);
 void export_stacks(const Option& choice);
+void export_layers(const Option& choice);
 void export_step_scope(const Option& name);
 void export_memory_growth(const Option& choice);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/report/layer_text.h"
 #include "analyzer/report/pool_text.h"
 #include "analyzer/report/site_text.h"
 
@@ -102,6 +103,9 @@ std::string holder_sections(const Report& report, const Device& device) {
             : "It TOOK MOST OF THE CARD UP FRONT, so the peak may be only the size of its pool.");
   }
   if (device.allocations > 0) out += growth_section(report, detail);
+  if (const Table types = type_table(report, device); types.has_body())
+    out += fmt::format("\n  By type, at the {}\n{}", detail.in_use ? "in-use peak" : "peak",
+                       types.text(4));
   // Which tensor happened to make a framework's pool grow says little.
   const bool own_pool = !detail.in_use || detail.in_use->source == "custom";
   if (own_pool) out += section("Held at the peak", detail.at_peak, true);

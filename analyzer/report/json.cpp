@@ -96,6 +96,7 @@ void fields(auto& visit, DeviceDetail& value) {
   FIELD(growth_per_step);
   FIELD(growing);
   FIELD(in_use);
+  OMISSIBLE_FIELD(by_type);
   OMISSIBLE_FIELD(libraries);
 }
 
@@ -145,6 +146,14 @@ void fields(auto& visit, Scope& value) {
   FIELD(in_use);
 }
 
+void fields(auto& visit, Layer& value) {
+  FIELD(name);
+  FIELD(type);
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  for (size_t type = 0; type < kLayerTypes; ++type) visit(kTypeNames[type], value.bytes[type]);
+}
+
 void fields(auto& visit, Steps& value) {
   FIELD(scope);
   FIELD(count);
@@ -177,6 +186,7 @@ void fields(auto& visit, RunDetail& value) {
   FIELD(stopped);
   FIELD(steps);
   FIELD(scopes);
+  OMISSIBLE_FIELD(layers);
   FIELD(other_memory);
   FIELD(out_of_memory);
 }

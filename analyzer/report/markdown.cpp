@@ -7,6 +7,7 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/report/failure_text.h"
 #include "analyzer/report/holder_text.h"
+#include "analyzer/report/layer_text.h"
 #include "analyzer/report/markup.h"
 #include "analyzer/report/pool_text.h"
 #include "analyzer/report/site_text.h"
@@ -51,13 +52,14 @@ std::string holder_sections(const Holders& holders) {
   return out;
 }
 
-std::string device_figures(const Device& device) {
+std::string device_figures(const Report& report, const Device& device) {
   if (!device.detail) return "";
   const DeviceDetail& detail = *device.detail;
   std::string body = holder_sections(detail);
   if (detail.in_use)
     body += site_section("In use within " + pool_name(detail.in_use->source) + ", at its peak",
                          detail.in_use->at_peak);
+  body += section("####", "By type", type_table(report, device).markdown());
   if (detail.at_end) body += site_section("Held at the end", *detail.at_end);
   body += section("####", "By library", library_table(detail).markdown());
   return section("###", device_label(device.device, device.host), body);
@@ -108,11 +110,12 @@ std::string to_markdown(const Report& report) {
   std::ranges::transform(report.findings, std::back_inserter(findings), &Finding::message);
   out += section("###", "Findings", markdown_list(findings));
   out += section("###", "Each process's peak", process_table(report));
-  for (const Device& device : report.devices) out += device_figures(device);
+  for (const Device& device : report.devices) out += device_figures(report, device);
   if (report.detail) {
     for (const OtherMemory& other : report.detail->other_memory)
       out += section("###", other.memory + " memory", holder_sections(other));
   }
+  out += section("###", "Layers, each at its most", layer_table(report).markdown());
   out += section("###", "Scopes", scope_table(report).markdown());
   out += section("###", "Kernels", kernel_table(report).markdown());
   if (report.simulated)

@@ -3,6 +3,7 @@ analyzer_sources += files(
   'frames.cpp',
   'holder_text.cpp',
   'json.cpp',
+  'layer_text.cpp',
   'markdown.cpp',
   'markup.cpp',
   'pool_text.cpp',

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/report/layer.h"
 #include "analyzer/report/pool.h"
 #include "analyzer/report/site.h"
 #include "analyzer/report/untracked.h"
@@ -79,6 +80,7 @@ struct DeviceDetail : Holders {
   std::optional<Sites> at_end;                           // only where leaks are not known
   std::optional<std::vector<AfterWarmup>> after_warmup;  // only in a run with steps
   std::optional<InUse> in_use;
+  std::optional<TypeBytes> by_type;               // at the in-use peak, or else at the peak
   std::optional<std::vector<Library>> libraries;  // not for a single process
 };
 
@@ -151,6 +153,7 @@ struct RunDetail {
   std::optional<std::string> stopped;  // "steps" or "timeout"
   std::optional<Steps> steps;
   std::vector<Scope> scopes;
+  std::optional<std::vector<Layer>> layers;  // unless events were dropped
   std::vector<OtherMemory> other_memory;
   std::vector<OutOfMemory> out_of_memory;
 };

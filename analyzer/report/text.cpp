@@ -8,6 +8,7 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/report/failure_text.h"
 #include "analyzer/report/holder_text.h"
+#include "analyzer/report/layer_text.h"
 #include "analyzer/report/site_text.h"
 #include "analyzer/report/untracked_text.h"
 
@@ -203,6 +204,7 @@ std::string to_text(const Report& report) {
   for (const Device& device : report.devices)
     out += device_section(device) + holder_sections(report, device);
   return out + other_memory_section(report) + other_holder_sections(report) +
+         titled("Layers, each at its most", layer_table(report)) +
          titled("Scopes", scope_table(report)) +
          untracked_section(report.nvidia_smi.value_or(std::vector<Untracked>())) +
          titled("Kernels", kernel_table(report)) + caveat_section(report);

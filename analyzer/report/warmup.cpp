@@ -28,6 +28,7 @@ std::optional<std::string> skip(Device& device, uint64_t steps) {
     return "this report was saved without its peaks after a warm-up; use the capture folder";
   DeviceDetail& detail = *device.detail;
   std::optional<InUse>& pool = detail.in_use;
+  detail.by_type.reset();
   if (skip(device, detail.at_peak, *device.detail->after_warmup, steps) &&
       (!pool ||
        skip(*pool, pool->at_peak, pool->after_warmup.value_or(std::vector<AfterWarmup>()), steps)))

@@ -61,6 +61,18 @@ typedef struct gpumem_usage {
   uint64_t unkept;      /* live now, pool blocks included, and neither kept nor a pool's segment */
 } gpumem_usage;
 
+/* What a block is to its layer. */
+typedef enum gpumem_memory_type {
+  GPUMEM_PARAMETERS = 0,
+  GPUMEM_PARAMETER_GRADIENTS = 1,
+  GPUMEM_UPDATER_STATE = 2,
+  GPUMEM_ACTIVATIONS = 3,
+  GPUMEM_ACTIVATION_GRADIENTS = 4,
+  GPUMEM_WORKING = 5,
+  GPUMEM_CACHED = 6,
+  GPUMEM_OTHER = 7
+} gpumem_memory_type;
+
 /* What the library's one function, gpumem_api(), returns. Later releases only add to its end. */
 typedef struct gpumem_functions {
   size_t size;
@@ -77,6 +89,7 @@ typedef struct gpumem_functions {
   gpumem_status (*pool_allocate)(const void*, size_t);
   gpumem_status (*pool_free)(const void*);
   gpumem_status (*tidy_usage)(gpumem_usage*, size_t*, uint64_t*);
+  gpumem_status (*label)(const void*, int);
 } gpumem_functions;
 
 /* Null without gpumem. */
@@ -151,6 +164,14 @@ static inline gpumem_status gpumem_tidy_usage(gpumem_usage* devices, size_t* cou
 /* This allocation is meant to live on: it is no leak, and no tidy scope's leftover. `pointer` is
  * any address in it, an array or a cuMemCreate handle. */
 static inline gpumem_status gpumem_keep(const void* pointer) { return GPUMEM_CALL(keep(pointer)); }
+
+/* Gives a block its type for the whole of its life. Its layer is the scope that it was allocated
+ * in. `pointer` is as for gpumem_keep. */
+static inline gpumem_status gpumem_label(const void* pointer, gpumem_memory_type type) {
+  if (gpumem_is_profiled() && gpumem_find_functions()->size <= offsetof(gpumem_functions, label))
+    return GPUMEM_UNAVAILABLE;
+  return GPUMEM_CALL(label(pointer, type));
+}
 
 /* A pool of the program's own has handed out this block of device memory, or is taking it back.
  * The driver allocation that it lies in becomes the pool's, and so is no leak. */

@@ -12,6 +12,17 @@ from gpumem._shim import Status
 
 Device = Union[str, int]
 T = TypeVar("T")
+# In the order of gpumem_memory_type.
+_TYPES = (
+    "parameters",
+    "parameter_gradients",
+    "updater_state",
+    "activations",
+    "activation_gradients",
+    "working",
+    "cached",
+    "other",
+)
 
 
 class InUse(TypedDict):
@@ -114,9 +125,7 @@ def _address_of(value: Any) -> int:
     # cuda-bindings' handles have only this. A float's is no address.
     if hasattr(value, "__int__") and not hasattr(value, "__float__"):
         return int(value)
-    raise TypeError(
-        f"keep() takes a tensor, a CUDA array or an address, not {type(value).__name__}"
-    )
+    raise TypeError(f"give a tensor, a CUDA array or an address, not {type(value).__name__}")
 
 
 def keep(value: T) -> T:
@@ -127,4 +136,16 @@ def keep(value: T) -> T:
     """
     if _shim.is_profiled():
         _shim.call("keep", _address_of(value))
+    return value
+
+
+def label(value: T, memory_type: str) -> T:
+    """Gives a block its type in the layer report, such as "parameters", and returns the argument.
+
+    It takes what `keep` takes.
+    """
+    if memory_type not in _TYPES:
+        raise ValueError(f"there is no type {memory_type!r}; the types are {', '.join(_TYPES)}")
+    if _shim.is_profiled():
+        _shim.call("label", _address_of(value), _TYPES.index(memory_type))
     return value

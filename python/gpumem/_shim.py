@@ -67,6 +67,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "pool_allocate": [c_void_p, c_size_t],
     "pool_free": [c_void_p],
     "tidy_usage": [POINTER(Usage), POINTER(c_size_t), POINTER(c_uint64)],
+    "label": [c_void_p, c_int],
 }
 
 

@@ -180,6 +180,13 @@ gpumem_status keep(const void* pointer) {
   return ask([&](Process& process) { return status_of(process.ledger.keep(key_of(pointer))); });
 }
 
+gpumem_status label(const void* pointer, int type) {
+  if (type < 0 || type > GPUMEM_OTHER) return GPUMEM_INVALID_ARGUMENT;
+  return ask([&](Process& process) {
+    return status_of(process.ledger.label(key_of(pointer), static_cast<format::MemoryType>(type)));
+  });
+}
+
 // A report that the ledger refuses means that `in_use` is not what the pool believes.
 gpumem_status pool_status(Process& process, Ledger::Answer answer) {
   if (answer != Ledger::Answer::done && answer != Ledger::Answer::not_on_a_device) {
@@ -222,6 +229,7 @@ constexpr gpumem_functions kFunctions{
     pool_allocate,
     pool_free,
     tidy_usage,
+    label,
 };
 
 }  // namespace

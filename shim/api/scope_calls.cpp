@@ -8,20 +8,6 @@
 namespace gpumem::shim {
 namespace {
 
-void wait_to_be_stopped(Process& process) {
-  const Discreet discreet;
-  // A signal would end the program with its last lines unwritten.
-  if (ftrylockfile(stdout) == 0) {
-    fflush(stdout);
-    funlockfile(stdout);
-  }
-  process.recorder.live().steps_done = 1;
-  const auto watcher =
-      static_cast<pid_t>(std::strtol(process.settings->watcher.c_str(), nullptr, 10));
-  while (watcher > 0 && kill(watcher, 0) == 0) usleep(50'000);
-  with_lock(process, [](Process& locked) { locked.scopes.ask_steps(0); });
-}
-
 int depth_of(const ScopeStack& stack, ScopeOwner owner) {
   return static_cast<int>(std::ranges::count(stack.open, owner, &OpenScope::owner) +
                           stack.too_deep);
@@ -38,6 +24,20 @@ void with_scopes(Work work) {
 }
 
 }  // namespace
+
+void wait_to_be_stopped(Process& process) {
+  const Discreet discreet;
+  // A signal would end the program with its last lines unwritten.
+  if (ftrylockfile(stdout) == 0) {
+    fflush(stdout);
+    funlockfile(stdout);
+  }
+  process.recorder.live().steps_done = 1;
+  const auto watcher =
+      static_cast<pid_t>(std::strtol(process.settings->watcher.c_str(), nullptr, 10));
+  while (watcher > 0 && kill(watcher, 0) == 0) usleep(50'000);
+  with_lock(process, [](Process& locked) { locked.scopes.ask_steps(0); });
+}
 
 std::optional<Opened> open_scope(ScopeOwner owner, std::string_view name, bool may_be_step) {
   std::optional<Opened> opened;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "shim/scopes/scopes.h"
+#include "shim/process/process.h"
 
 namespace gpumem::shim {
 
@@ -26,5 +26,8 @@ struct Closed {
 std::optional<Closed> close_scope(ScopeOwner owner);
 
 void close_range(uint64_t id);
+
+// For a thread that has found the steps done. Not under the lock.
+void wait_to_be_stopped(Process& process);
 
 }  // namespace gpumem::shim

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "shim/base/guest.h"
+#include "shim/frameworks/operators.h"
 #include "shim/process/caller.h"
 
 namespace gpumem::shim {
@@ -21,10 +22,11 @@ std::optional<format::Account> account_of(Device device) {
 
 // RTLD_NEXT does not reach a library that Python loaded.
 template <class Function>
-Function* original(std::atomic<Function*>& known, const char* name) {
+Function* original(std::atomic<Function*>& known, const char* name,
+                   const char* owner = "libc10.so") {
   if (known == nullptr) {
     const Discreet discreet;
-    void* library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+    void* library = dlopen(owner, RTLD_LAZY | RTLD_NOLOAD);
     known =
         reinterpret_cast<Function*>(real_dlsym()(library != nullptr ? library : RTLD_NEXT, name));
   }
@@ -42,13 +44,16 @@ void compare(Process& process, format::Account device, int64_t change, uint64_t 
 
 void note_block(void* address, int64_t change, uint64_t allocated, format::Account device) {
   if (change > 0) {
+    note_request(*existing_process(), 0);
     return with_caller([&](Process& process) {
       process.recorder.name_pool(device, "pytorch");
+      describe_block(process, change);
       const bool done =
           process.ledger.add_pool_block(key_of(address), change) == Ledger::Answer::done;
       compare(process, device, done ? change : 0, allocated);
     });
   }
+  note_returns(*existing_process());
   with_lock(*existing_process(), [&](Process& process) {
     // A block is gone already if its context was reset.
     process.ledger.remove_pool_block(key_of(address));
@@ -86,3 +91,21 @@ void note_failure(int64_t wanted, format::Account device) {
 
 GPUMEM_DEFINE_PYTORCH_HOOKS(mm)
 GPUMEM_DEFINE_PYTORCH_HOOKS(ll)
+
+// A block may be up to 1 MiB more than was asked for, and only this step of the rounding is told
+// the request. From 2.9 on it has the second name.
+#define GPUMEM_DEFINE_REQUEST_HOOK(name, owner)                                          \
+  GPUMEM_EXPORT size_t name(size_t size) {                                               \
+    using namespace gpumem::shim;                                                        \
+    static constinit std::atomic<size_t (*)(size_t)> next;                               \
+    if (Process* process = existing_process(); process != nullptr && process->recording) \
+      note_request(*process, size);                                                      \
+    auto* function = original(next, __func__, owner);                                    \
+    return function != nullptr ? function(size) : 0;                                     \
+  }
+
+GPUMEM_DEFINE_REQUEST_HOOK(
+    _ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig24roundup_power2_divisionsEm,
+    "libc10_cuda.so")
+GPUMEM_DEFINE_REQUEST_HOOK(
+    _ZN3c1016CachingAllocator26AcceleratorAllocatorConfig24roundup_power2_divisionsEm, "libc10.so")

@@ -35,20 +35,40 @@ void Ledger::give_role(Entry& entry, uint64_t name, Role role, uint64_t start) {
   tidied_ -= std::exchange(entry.tidy, 0) != 0 ? 1 : 0;
 }
 
-Ledger::Answer Ledger::keep(uint64_t pointer) {
+// What the program means by a pointer or a handle: a pool's block before the segment around it.
+Ledger::Entry* Ledger::entry_for(uint64_t pointer, uint64_t* start) {
   Entry* entry = nullptr;
   for (const Space space : {Space::pool_block, Space::address, Space::array, Space::handle}) {
     if (entry == nullptr) entry = find({space, pointer});
   }
-  uint64_t start = pointer;
+  *start = pointer;
   if (entry == nullptr) {
     table(Space::pool_block).for_each([&](uint64_t first, Entry& block) {
       if (pointer - first >= block.size) return;
       entry = &block;
-      start = first;
+      *start = first;
     });
   }
-  if (entry == nullptr) entry = entry_around(pointer, &start);
+  return entry != nullptr ? entry : entry_around(pointer, start);
+}
+
+Ledger::Answer Ledger::label(uint64_t pointer, format::MemoryType type) {
+  uint64_t start = 0;
+  Entry* entry = entry_for(pointer, &start);
+  const Entry* holder = holder_of(entry);
+  if (holder == nullptr) return Answer::unknown;
+  const format::Account account = recorder_.site(holder->site).place.account;
+  if (!format::is_device(format::device_of(account))) return Answer::not_on_a_device;
+  recorder_.note(
+      EventType::label, format::LayerId::none,
+      static_cast<uint8_t>(type) + (format::is_in_use(account) ? 0 : format::kMemoryTypes),
+      entry->backing != 0 ? entry->backing : start);
+  return Answer::done;
+}
+
+Ledger::Answer Ledger::keep(uint64_t pointer) {
+  uint64_t start = 0;
+  Entry* entry = entry_for(pointer, &start);
   Entry* holder = holder_of(entry);
   if (holder == nullptr) return Answer::unknown;
   give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::kept, start);

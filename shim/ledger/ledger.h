@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "gpumem/format/layers.h"
 #include "shim/base/flat_map.h"
 #include "shim/record/recorder.h"
 
@@ -118,6 +119,12 @@ class Ledger {
   // What the program says of its own blocks (declarations.cpp).
   enum class Answer : uint8_t { done, unknown, not_on_a_device, repeated };
   Answer keep(uint64_t pointer);
+  Answer label(uint64_t pointer, format::MemoryType type);
+  // Of the pool block that begins there, if there is one.
+  void label_block(uint64_t address, format::MemoryType type, format::LayerId layer) {
+    if (find({Space::pool_block, address}) != nullptr)
+      recorder_.note(format::EventType::label, layer, static_cast<uint8_t>(type), address);
+  }
   // Of a block that a pool has handed out; what it lies in becomes a segment.
   std::optional<format::Account> pool_device(uint64_t address) {
     Segment segment{};
@@ -154,6 +161,7 @@ class Ledger {
   bool refer(Name name, Entry entry);
   Entry* holder_of(Entry* entry);
   Entry* entry_around(uint64_t address, uint64_t* start);
+  Entry* entry_for(uint64_t pointer, uint64_t* start);
   void give_role(Entry& entry, uint64_t name, format::Role role, uint64_t start);
   Answer find_segment(uint64_t address, Segment& found);
   bool adopt_segments(format::Account device, uint64_t gain);

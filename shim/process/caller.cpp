@@ -95,6 +95,8 @@ bool PendingStack::attribute(Process& process) {
   }
   if (const ThreadState* thread = thread_state; thread != nullptr && thread->process == &process) {
     origin.caller.scope = thread->scopes.label();
+    if (origin.caller.scope == format::ScopeId::none && thread->work.is_busy())
+      origin.caller.scope = process.phases.label();
     origin.tidy = thread->scopes.tidy();
     origin.device = thread->context.device;
   }

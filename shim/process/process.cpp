@@ -104,17 +104,29 @@ format::DeviceIdentity identify(CUdevice device) {
   return identity;
 }
 
+uint32_t resident_threads(CUdevice device) {
+  int processors = 0;
+  int each = 0;
+  driver.cuDeviceGetAttribute(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  driver.cuDeviceGetAttribute(&each, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device);
+  return processors * each;
+}
+
 void identify_devices(Process& process) {
   int count = 0;
   const CUresult result = driver.cuDeviceGetCount(&count);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_SUPPORTED) return;  // not initialised yet
   Vec<format::DeviceIdentity> devices;
+  uint32_t threads[format::kMaxDevices] = {};
   for (CUdevice device = 0; device < count && format::is_device(device); ++device) {
     if (!devices.push(identify(device))) break;
+    threads[device] = resident_threads(device);
   }
   with_lock(process, [&](Process&) {
-    if (!process.devices_known.exchange(true))
-      process.recorder.set_devices(devices, process.settings->limit);
+    if (process.devices_known.exchange(true)) return;
+    process.recorder.set_devices(devices, process.settings->limit);
+    for (format::Account device = 0; device < format::kMaxDevices; ++device)
+      process.recorder.set_threads(device, threads[device]);
   });
 }
 

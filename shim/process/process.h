@@ -6,6 +6,8 @@
 
 #include <atomic>
 
+#include "shim/frameworks/layer_table.h"
+#include "shim/frameworks/phases.h"
 #include "shim/ledger/ledger.h"
 #include "shim/process/handles.h"
 #include "shim/record/recorder.h"
@@ -35,6 +37,8 @@ struct Process {
   Ledger ledger{recorder};
   StackTable stacks{recorder};
   Scopes scopes{recorder};
+  Phases phases{scopes};
+  LayerTable layers{recorder};
   Handles handles;
   uint64_t pytorch_bytes[format::kMaxDevices] = {};    // the sum of its blocks that we entered
   FlatMap<format::Account> pool_devices_by_allocator;  // TensorFlow's

@@ -105,6 +105,11 @@ void read_options(Settings& settings) {
     if (!kinds) complain(settings, format::kStacksVariable, format::kStacksChoices, "using all");
     settings.stacks = kinds.value_or(format::StackKinds());
   }
+  if (const char* typed = variable(format::kLayersVariable)) {
+    if (!format::is_one_of(typed, {"on", "off", "1", "0"}))
+      complain(settings, format::kLayersVariable, "on or off", "using on");
+    settings.layers = !format::is_one_of(typed, {"off", "0"});
+  }
   const Text placement = text_variable(format::kPlacementVariable);
   const format::PlacementTarget target = format::placement_target(placement.c_str());
   settings.placement = target != format::PlacementTarget::off;

@@ -11,6 +11,7 @@ void retire(void* /*unused*/) {
   with_lock(*thread->process, [&](Process& process) {
     process.scopes.end_thread(thread->scopes);
     thread->generation = UINT64_MAX;
+    thread->work = {};
     thread->next_idle = std::exchange(process.idle_threads, thread);
   });
 }

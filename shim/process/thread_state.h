@@ -21,6 +21,7 @@ struct ThreadState {
 
   FlatMap<format::GuardedWord*> counters_by_kernel;
   ScopeStack scopes;  // under the process's lock
+  ThreadWork work;
 };
 
 extern constinit thread_local ThreadState* thread_state;

@@ -74,7 +74,8 @@ void Recorder::use_device(format::Account device) {
   record.number(device).text(identity.name);
   record.block(identity.has_uuid() ? format::Bytes(identity.uuid) : format::Bytes())
       .number(identity.capacity)
-      .number(unlimited_capacities_[device]);
+      .number(unlimited_capacities_[device])
+      .number(threads_[device]);
   append(RecordType::device, record);
 }
 
@@ -105,9 +106,10 @@ format::SiteId Recorder::add_site(const Site& site) {
   return id;
 }
 
-bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank) {
+bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank,
+                         bool is_inferred) {
   if (!totals_.add_scope()) return false;
-  append(RecordType::scope, Encoder().id(parent).text(name).id(rank));
+  append(RecordType::scope, Encoder().id(parent).text(name).id(rank).number(is_inferred ? 1 : 0));
   return true;
 }
 
@@ -120,7 +122,8 @@ void Recorder::place(const format::Placement& entry) {
   size_t size = 0;
   entry.encode([&](uint8_t byte) { payload[size++] = byte; });
   write_rare({format::EventType::placement, {}, clock_.now(), 0, 0, {payload, size}});
-  const bool named = entry.operation == format::Operation::kernel;
+  const bool named = entry.operation == format::Operation::kernel ||
+                     entry.operation == format::Operation::framework_operator;
   if (!printer_.print(entry, named ? kernels_[entry.what] : "")) {
     finding("placement_not_printed",
             "some placement lines could not be written as they happened; `gpumem report --format "

@@ -50,6 +50,7 @@ class Recorder {
 
   // Each capacity is the card's own, and is shown as at most `limit`.
   void set_devices(std::span<const format::DeviceIdentity> devices, uint64_t limit);
+  void set_threads(format::Account device, uint32_t threads) { threads_[device] = threads; }
   void use_device(format::Account device);
   void context(format::Account device, Caller caller);
 
@@ -61,7 +62,8 @@ class Recorder {
   const Site& site(format::SiteId id) const { return sites_[index_of(id)]; }
 
   // False without memory.
-  bool add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank);
+  bool add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank,
+                 bool is_inferred);
   // For the records that only the analyzer reads: modules and stacks.
   void describe(format::RecordType type, const format::Encoder& record) { append(type, record); }
 
@@ -176,7 +178,8 @@ class Recorder {
 
   format::DeviceIdentity devices_[format::kMaxDevices] = {};
   uint64_t unlimited_capacities_[format::kMaxDevices] = {};
-  uint64_t used_devices_ = 0;  // a bit each
+  uint32_t threads_[format::kMaxDevices] = {};  // that each holds at once
+  uint64_t used_devices_ = 0;                   // a bit each
   uint64_t named_pools_ = 0;
   uint64_t pool_failures_ = 0;
   std::atomic<bool> has_launched_ = false;

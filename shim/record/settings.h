@@ -20,6 +20,7 @@ struct Settings {
   uint64_t limit = kNoLimit;
 
   format::StackKinds stacks;
+  bool layers = true;
   bool placement = false;
   Text placement_file;  // absolute; empty for standard error
   Text other_nvtx_tool;

@@ -44,6 +44,7 @@ StepRank Scopes::rank(ScopeId parent, const OpenScope& entry) const {
   }
   const std::string_view name = names_[entry.name];
   if (!entry.may_be_step) return StepRank::never;
+  if (entry.owner.api == Api::framework) return StepRank::inferred;
   if (parent == ScopeId::none) {
     if (is_named_like_a_step(name)) return StepRank::named_so;
     return is_named_like_a_chore(name) ? StepRank::chore : StepRank::top_level;
@@ -58,7 +59,9 @@ StepRank Scopes::rank(ScopeId parent, const OpenScope& entry) const {
 
 // None if there is no room for it.
 ScopeId Scopes::find(ScopeId parent, const OpenScope& entry) {
-  const uint64_t key = uint64_t{entry.name} << 32 | static_cast<uint32_t>(parent);
+  const bool is_inferred = entry.owner.api == Api::framework;
+  const uint64_t key =
+      uint64_t{entry.name} << 32 | static_cast<uint32_t>(parent) << 1 | (is_inferred ? 1 : 0);
   if (const ScopeId* known = ids_.find(key)) return *known;
   if (entry.name == UINT32_MAX || scopes_.size() >= kMostScopes) {
     recorder_.finding("too_many_scopes",
@@ -67,10 +70,11 @@ ScopeId Scopes::find(ScopeId parent, const OpenScope& entry) {
     return ScopeId::none;
   }
   if (!scopes_.push({parent, entry.name, rank(parent, entry)})) return ScopeId::none;
-  if (!recorder_.add_scope(parent, names_[entry.name], scopes_.back().rank)) {
+  if (!recorder_.add_scope(parent, names_[entry.name], scopes_.back().rank, is_inferred)) {
     scopes_.truncate(scopes_.size() - 1);
     return ScopeId::none;
   }
+  has_own_step_ |= !is_inferred && scopes_.back().rank > StepRank::chore;
   const auto id = static_cast<ScopeId>(scopes_.size());
   ids_.set(key, id);
   return id;
@@ -86,6 +90,7 @@ ScopeId Scopes::label_within(ScopeId parent, const OpenScope& entry) {
 // For --steps, which has to choose before the run is over.
 bool Scopes::counts_as_step(const ScopeStack& stack, ScopeId scope) const {
   const StepRank rank = scopes_[index_of(scope)].rank;
+  if (rank == StepRank::inferred) return !has_own_step_;
   if (rank > StepRank::top_level) return true;
   if (rank < StepRank::nested || named_steps_open_ > 0 || named_step_repeats_) return false;
   if (rank == StepRank::top_level) return stack.uses_cuda;

@@ -14,7 +14,7 @@ namespace gpumem::shim {
 
 // A scope is closed by its own kind of call, so each of these has a stack within the thread's.
 struct ScopeOwner {
-  enum class Api : uint8_t { scope, tidy, nvtx_push, nvtx_range };
+  enum class Api : uint8_t { scope, tidy, nvtx_push, nvtx_range, framework };
   Api api;
   uint64_t number = 0;  // an NVTX domain, or a range's id
 
@@ -100,6 +100,8 @@ class Scopes {
   // While a scope that is named like a step is open, and once one has repeated, no other counts.
   uint64_t named_steps_open_ = 0;
   bool named_step_repeats_ = false;
+  // The program has a scope that may be its step, so PyTorch's steps do not count.
+  bool has_own_step_ = false;
 };
 
 }  // namespace gpumem::shim

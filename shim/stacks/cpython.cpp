@@ -19,19 +19,20 @@ struct CPython::Layout {
   int previous, code, position, owner, is_entry;
   int file, name, first_line, line_table, first_traceable, code_size;
   int ascii_data, wide_data;
+  int locals;
 };
 
 namespace {
 
 // clang-format off
 constexpr CPython::Layout kLayouts[] = {
-    //   thread   frame                   code                           str
-    { 9, 24, -1,  24, 32, 104, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72},
-    {10, 24, -1,  24, 32,  96, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72},
-    {11, 56,  8,  48, 32,  56, 69, 68,    112, 128, 72, 136, 168, 184,   48, 72},
-    {12, 56,  0,   8,  0,  56, 70, -1,    112, 128, 68, 136, 176, 192,   40, 56},
-    {13, 72, -1,   8,  0,  56, 70, -1,    112, 128, 68, 136, 184, 200,   40, 56},
-    {14, 72, -1,   8,  0,  56, 74, -1,    112, 128, 68, 136, 192, 208,   40, 56},
+    //   thread   frame                   code                           str      locals
+    { 9, 24, -1,  24, 32, 104, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72,  360},
+    {10, 24, -1,  24, 32,  96, -1, -1,    104, 112, 40, 120,  -1, 176,   48, 72,  352},
+    {11, 56,  8,  48, 32,  56, 69, 68,    112, 128, 72, 136, 168, 184,   48, 72,   72},
+    {12, 56,  0,   8,  0,  56, 70, -1,    112, 128, 68, 136, 176, 192,   40, 56,   72},
+    {13, 72, -1,   8,  0,  56, 70, -1,    112, 128, 68, 136, 184, 200,   40, 56,   72},
+    {14, 72, -1,   8,  0,  56, 74, -1,    112, 128, 68, 136, 192, 208,   40, 56,   80},
 };
 // clang-format on
 
@@ -40,6 +41,7 @@ constexpr int kObjectType = 8;
 constexpr int kObjectLength = 16;
 constexpr int kBytesData = 32;
 constexpr int kStrState = 32;
+constexpr int kTypeName = 24;
 constexpr int kTypeBasicSize = 32;
 constexpr char kOwnedByGenerator = 1;
 constexpr char kOwnedByEvaluator = 3;  // or more
@@ -131,7 +133,7 @@ void CPython::choose_layout(unsigned long version) {
 
 void CPython::walk(Vec<PythonFrame>& frames) const {
   frames.truncate(0);
-  if (layout_ == nullptr || is_initialized_() == 0 || is_finalizing_() != 0) return;
+  if (layout_ == nullptr || !is_running()) return;
   const Layout& at = *layout_;
   const char* frame = thread_state_();
   if (frame != nullptr) frame = pointer(frame, at.frame_in_thread);
@@ -150,7 +152,7 @@ void CPython::walk(Vec<PythonFrame>& frames) const {
       const bool begun = owner == kOwnedByGenerator ||
                          offset >= ptrdiff_t{2} * field<int>(code, at.first_traceable);
       if (begun &&
-          !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false}))
+          !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false, frame}))
         return;
     }
     const bool is_entry = at.minor < 11 || owner >= kOwnedByEvaluator ||
@@ -177,6 +179,15 @@ PythonCode CPython::describe(const char* code) const {
           text(pointer(code, layout_->name)),
           {table + kBytesData, field<size_t>(table, kObjectLength)}};
 }
+
+const char* CPython::first_argument(const PythonFrame& frame) const {
+  return reinterpret_cast<const char*>(field<uintptr_t>(frame.frame, layout_->locals) &
+                                       ~uintptr_t{7});
+}
+
+const char* CPython::type_of(const char* object) { return pointer(object, kObjectType); }
+
+std::string_view CPython::name_of_type(const char* type) { return pointer(type, kTypeName); }
 
 uint32_t CPython::line(const PythonFrame& frame) const {
   return std::max(line_at_(frame.code, static_cast<int>(frame.offset)), 0);

@@ -13,6 +13,7 @@ struct PythonFrame {
   const char* code;  // its code object
   uint32_t offset;   // of its instruction, in bytes
   bool is_entry;     // the outermost of one native call of the evaluator
+  const char* frame;
 };
 
 // A str's characters, each `width` bytes wide.
@@ -46,6 +47,12 @@ class CPython {
   PythonCode describe(const char* code) const;
   // 0 if it has none.
   uint32_t line(const PythonFrame& frame) const;
+  // Null if that has been deleted.
+  const char* first_argument(const PythonFrame& frame) const;
+
+  bool is_running() const { return is_initialized_() != 0 && is_finalizing_() == 0; }
+  static const char* type_of(const char* object);
+  static std::string_view name_of_type(const char* type);
 
   struct Layout;
 

@@ -13,6 +13,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[2] / "build"
 DRIVER = BUILD / "test/programs/libbare_driver.so"
 SHIM = BUILD / "shim/libgpumem.so"
+TORCH_PYTHON = BUILD.parent / ".deps/frameworks/cu13/bin/python"
 REPEATS = 9
 CASES = [("launch", 1, "all"), ("launch", 2, "all"), ("pair", 1, "none"), ("pair", 1, "all")]
 
@@ -44,6 +45,25 @@ def malloc_pairs(tracking: str) -> float:
     return measure([sys.executable, "-c", MALLOC_PAIRS, library, tracking], [DRIVER])
 
 
+def pytorch_step(case: str) -> float:
+    """On the simulator: alone, with PyTorch's own history, or with the shim and `--layers CASE`."""
+    has_shim = case in ("on", "off")
+    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
+    run = [BUILD / "gpumem", "run", "-q", "--simulate", "h100"]
+    run += ["--layers", case, "--"] if has_shim else ["--", *without_shim]
+    return measure([*run, TORCH_PYTHON, Path(__file__).with_name("pytorch_step.py"), case], [])
+
+
+def pytorch() -> None:
+    cases = {"alone": "", "history": "PyTorch's history", "off": "--layers off", "on": "gpumem"}
+    rounds = [{case: pytorch_step(case) for case in cases} for _ in range(5)]
+    alone = statistics.median(times["alone"] for times in rounds)
+    print(f"\nA simulated PyTorch step takes {alone:.1f} ms, and these add")
+    for case, label in list(cases.items())[1:]:
+        added = statistics.median(times[case] - times["alone"] for times in rounds)
+        print(f"{label:30}{added:9.1f} ms")
+
+
 def main() -> None:
     times: dict[str, list[float]] = defaultdict(list)
     for _ in range(REPEATS):
@@ -67,3 +87,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    if TORCH_PYTHON.exists():
+        pytorch()
+    else:
+        print("\nskipped: the PyTorch step needs scripts/frameworks")

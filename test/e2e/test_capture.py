@@ -215,6 +215,17 @@ def test_the_second_format_still_opens(tmp_path):
     assert "Executing op first()" in output_of(GPUMEM, "report", kept, "--format", "placement")
 
 
+def test_the_third_format_still_opens(tmp_path):
+    """It is of the framework tests' MLP at batch 64, and these are PyTorch's own figures."""
+    kept = shutil.copytree(ROOT / "test/data/format-3", tmp_path / "capture")
+    report = report_of(kept)
+    assert report == report_of(kept / "report.json")
+    assert report["devices"][0]["in_use"]["peak"] == 242_336_768
+    state = {layer["name"]: layer["updater_state"] for layer in report["layers"]}
+    assert state == {"0": 24_025_088, "1": 0, "2": 72_025_088, "3": 0, "4": 241_664}
+    assert "op aten::linear in" in output_of(GPUMEM, "report", kept, "--format", "placement")
+
+
 @pytest.mark.parametrize("lost", ["*.summary", "*.log"])
 def test_a_missing_file_makes_the_report_unreliable(capture, lost):
     profile(capture, *WORK)

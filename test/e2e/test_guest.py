@@ -61,7 +61,7 @@ def test_the_shim_exports_only_its_hooks():
     others = {
         name
         for name in exports(SHIM)
-        if not re.match("cu[A-Z]|_ZN3c1027report|_ZN3tsl12BFCAllocator", name)
+        if not re.match("cu[A-Z]|_ZN3c10(27report|.*roundup_power2)|_ZN3tsl12BFCAllocator", name)
     }
     assert others == {"dlsym", "dlclose", "_exit", "_Exit", "__asan_default_options"} | {
         "gpumem_api",

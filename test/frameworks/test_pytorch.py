@@ -125,19 +125,18 @@ def test_with_the_async_backend_each_tensor_is_a_driver_allocation(script):
 
 @pytest.mark.parametrize(
     ("ending", "growing"),
-    [("loss.backward()", {8: 512}), ("pass", {6: 64 * 256 * 4, 7: 64 * 256 * 4, 8: 512})],
+    [("loss.backward()", {7: 512}), ("pass", {5: 64 * 256 * 4, 6: 64 * 256 * 4, 7: 512})],
 )
 def test_a_list_of_losses_is_growth_at_the_lines_that_made_them(script, ending, growing):
     [device] = script(f"""
         layer, losses = torch.nn.Linear(256, 256).cuda(), []
         for _ in range(10):
-            with gpumem.scope("step"):
-                layer.zero_grad()
-                batch = torch.randn(64, 256, device="cuda")
-                hidden = layer(batch).relu()
-                loss = hidden.sum()
-                {ending}
-                losses.append(loss)
+            layer.zero_grad()
+            batch = torch.randn(64, 256, device="cuda")
+            hidden = layer(batch).relu()
+            loss = hidden.sum()
+            {ending}
+            losses.append(loss)
     """).sound()["devices"]
     assert {own_lines(site)[0]: site["bytes"] for site in device["growing"]} == growing
     assert device["growth_per_step"] == sum(growing.values())

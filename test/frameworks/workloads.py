@@ -5,6 +5,8 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).parent / "programs"
 MODELS = PROGRAMS / "models.py"
+NETS_PROGRAM = PROGRAMS / "nets.py"
+NETS = ["mlp", "convolutional", "transformer"]
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 # In float32. The published counts, or for the others the sum of their layers' shapes.
 PARAMETERS = {

@@ -50,6 +50,7 @@ enum class StepRank : uint8_t {
   top_level = 3,
   named_so = 4,  // at the top level, and named like a step
   chosen = 5,
+  inferred = 6,  // from PyTorch's work; it ranks only above a chore
 };
 
 // Each counts from 1, in the order of its records in the summary.

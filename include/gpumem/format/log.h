@@ -7,7 +7,7 @@
 //   type | ns since the event before | site | size | address, less the one before, zigzagged
 //
 // From `untidy` on the address is written as it is, and the fields mean what EventType says.
-// Version 1 has the types up to `failure`.
+// Version 1 has the types up to `failure`, and version 2 those up to `placement`.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSegmentSignature = signature("gpumemLG", 2);
+inline constexpr Signature kSegmentSignature = signature("gpumemLG", 3);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
 
 struct SegmentHeader {
@@ -43,8 +43,16 @@ enum class EventType : uint8_t {
   scope_open = 10,   // site: the scope
   scope_close = 11,  // site: the scope; size: events since it opened; address: its calls that ended
   placement = 12,    // followed by a block: an encoded Placement
+  // Of the pool block that comes next. site: its layer; size: what was asked for, or 0 if that is
+  // not known; address: its Pass.
+  block_origin = 13,
+  // site: a layer that allocated; size: 1 in the backward pass; address: the block of its result.
+  layer_return = 14,
+  // site: the block's layer, or none to leave that; size: its MemoryType, plus kMemoryTypes if it
+  // is a driver allocation; address: as in the block's own event.
+  label = 15,
 };
-inline constexpr uint32_t kEventTypes = 13;
+inline constexpr uint32_t kEventTypes = 16;
 
 struct Event {
   EventType type;

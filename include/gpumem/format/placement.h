@@ -13,7 +13,15 @@
 
 namespace gpumem::format {
 
-enum class Operation : uint8_t { kernel, graph, copy, memset, host_function, allocation };
+enum class Operation : uint8_t {
+  kernel,
+  graph,
+  copy,
+  memset,
+  host_function,
+  allocation,
+  framework_operator
+};
 
 // A place is a device's account, kHost, kManaged, or kAccounts if it is not known.
 inline constexpr Account kHost = kPinned;
@@ -21,7 +29,7 @@ inline constexpr Account kHost = kPinned;
 struct Placement {
   Operation operation = Operation::kernel;
   Account device = kAccounts;
-  uint32_t what = 0;  // a kernel's number, or an allocation's Kind
+  uint32_t what = 0;  // a kernel's or an operator's number, or an allocation's Kind
   uint64_t stream = 0;
   uint64_t bytes = 0;
   Account from = 0;       // of a copy
@@ -45,7 +53,8 @@ struct Placement {
 
   bool decode(Bytes payload) {
     Decoder in(payload);
-    operation = static_cast<Operation>(in.below(static_cast<int>(Operation::allocation) + 1));
+    operation =
+        static_cast<Operation>(in.below(static_cast<int>(Operation::framework_operator) + 1));
     device = in.below(kAccounts + 1);
     what = in.below(UINT32_MAX);
     stream = in.number();
@@ -77,7 +86,8 @@ inline const char* allocation_name(uint32_t kind) {
 inline Text operation_name(const Placement& entry, std::string_view kernel) {
   const auto end = [](Account place) { return place == kHost ? 'H' : 'D'; };
   switch (entry.operation) {
-    case Operation::kernel: break;
+    case Operation::kernel:
+    case Operation::framework_operator: break;
     case Operation::graph: return Text("GraphLaunch");
     case Operation::copy: return Text::format("Memcpy%cto%c", end(entry.from), end(entry.to));
     case Operation::memset: return Text("Memset");
@@ -90,6 +100,7 @@ inline Text operation_name(const Placement& entry, std::string_view kernel) {
 }
 
 inline Text details(const Placement& entry) {
+  if (entry.operation == Operation::framework_operator) return Text("PyTorch operator");
   if (entry.operation == Operation::allocation)
     return Text::format("%" PRIu64 " bytes", entry.bytes);
   Text text = Text::format("stream 0x%" PRIx64, entry.stream);

@@ -6,6 +6,7 @@
 // Sealed bytes are numbers and texts (bytes.h). A reader skips record types that it does not
 // know and fields after those that it knows, so both can be added without a new version.
 // Version 1 has no stacks, scopes or in-use accounts, and its checkpoints know no holders.
+// Version 2 has no layers.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSummarySignature = signature("gpumemSM", 2);
+inline constexpr Signature kSummarySignature = signature("gpumemSM", 3);
 
 struct SummaryHeader {
   Signature signature;
@@ -48,7 +49,7 @@ enum class RecordType : uint32_t {
   // 1 + rank or 0, CUDA_VISIBLE_DEVICES (optional), the same where the run began (optional)
   process = 1,
   // ordinal, name, UUID (16 bytes, or none), capacity, the card's own capacity if that was limited
-  // or else 0; written at its first use
+  // or else 0, the threads that it holds at once or 0; written at its first use
   device = 2,
   site = 3,      // account, kind, stack, scope, role
   kernel = 4,    // name; kernels count from 0
@@ -64,7 +65,7 @@ enum class RecordType : uint32_t {
   // frames, innermost first: 0, kPythonFrame | the frame's number << 1 | whether it is the
   // outermost of a native call of the evaluator.
   stack = 10,
-  scope = 11,    // parent, name, StepRank
+  scope = 11,    // parent, name, StepRank, 1 if the shim made it of PyTorch's work
   context = 12,  // device, stack, scope; written when a context is made there
   step = 13,     // the scope that --steps counted to its end
   // The RANDOM of another process's name; open: a GuardedWord, the ns from this process's start to
@@ -75,7 +76,10 @@ enum class RecordType : uint32_t {
   // A pool gave up on a request: device, its size, the process's events and failures so far, stack,
   // scope.
   pool_failure = 17,
-  read_back = 18,  // a stack that copied from a device to the host after a kernel was launched
+  read_back = 18,   // a stack that copied from a device to the host after a kernel was launched
+  layer = 19,       // its class; layers count from 1
+  layer_name = 20,  // layer less 1, dotted name
+  data_type = 21,   // of the main model's parameters, such as float32
 };
 
 inline constexpr uint64_t kPythonFrame = uint64_t{1} << 63;

@@ -16,6 +16,7 @@ inline constexpr const char* kRunIdVariable = "GPUMEM_RUN_ID";
 inline constexpr const char* kMaxCaptureVariable = "GPUMEM_MAX_CAPTURE";
 inline constexpr const char* kLimitVariable = "GPUMEM_LIMIT";
 inline constexpr const char* kStacksVariable = "GPUMEM_STACKS";
+inline constexpr const char* kLayersVariable = "GPUMEM_LAYERS";
 inline constexpr const char* kPlacementVariable = "GPUMEM_LOG_PLACEMENT";
 inline constexpr const char* kStepScopeVariable = "GPUMEM_STEP_SCOPE";
 // NVTX sends its ranges to the one library that this names.

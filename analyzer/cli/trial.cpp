@@ -1,0 +1,116 @@
+#include "analyzer/cli/trial.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "analyzer/analysis/analyze.h"
+#include "analyzer/base/error.h"
+#include "analyzer/base/strings.h"
+#include "analyzer/report/text.h"
+#include "gpumem/format/folder.h"
+
+namespace gpumem::cli {
+namespace {
+
+constexpr size_t kLinesShown = 15;
+constexpr int kInterrupts[] = {SIGINT, SIGTERM, SIGHUP};
+
+[[noreturn]] void run_here(const RunOptions& options, const Path& log) {
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  const int output = open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  const int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+  int status = kRunFailure;
+  try {
+    if (output < 0 || input < 0) throw Error("cannot write {}: {}", log.string(), errno_text());
+    dup2(input, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    status = run(options);
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+  std::exit(status);
+}
+
+// Throws if we are interrupted, once the run has ended.
+int run_apart(const RunOptions& options, const Path& log) {
+  sigset_t awaited;
+  sigset_t before;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGCHLD);
+  for (const int number : kInterrupts) {
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+      sigaddset(&awaited, number);
+  }
+  std::signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &awaited, &before);
+  const pid_t child = fork();
+  if (child == 0) {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    run_here(options, log);
+  }
+  if (child < 0) throw Error("cannot start a process: {}", errno_text());
+  int status = 0;
+  int interrupt = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    const int number = sigwaitinfo(&awaited, nullptr);
+    if (number <= 0 || number == SIGCHLD) continue;
+    interrupt = number;
+    kill(child, SIGTERM);
+  }
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+  if (interrupt != 0) throw Error("interrupted").with_status(128 + interrupt);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void show_end(const Path& log) {
+  std::vector<std::string> lines = split(trimmed(read_text(log, UINT32_MAX)), '\n');
+  if (lines.size() > kLinesShown) lines.erase(lines.begin(), lines.end() - kLinesShown);
+  for (const std::string& line : lines) say("  | " + line);
+}
+
+}  // namespace
+
+Trial try_batch(RunOptions options, uint64_t batch, const Path& folder) {
+  Trial trial{folder / fmt::format("batch-{}", batch), {}};
+  const Path log = trial.capture.string() + ".log";
+  for (std::string& word : options.command)
+    word = replaced(word, kBatchMark, std::to_string(batch));
+  options.output = trial.capture;
+  options.json.reset();
+  options.quiet = true;
+  const Path saved = trial.capture / format::kReportName;
+  if (exists(trial.capture) && !options.overwrite)
+    throw Error("{} exists; choose another folder, or give --overwrite", trial.capture.string());
+  const int status = run_apart(options, log);
+  if (!exists(saved) || status == kRunFailure) {
+    show_end(log);
+    throw Error("the run at batch {} could not be made", batch);
+  }
+  trial.report = analysis::load_run({saved});
+  const report::Report& report = trial.report;
+  const bool ran_out =
+      report.detail && std::ranges::any_of(report.detail->out_of_memory, [](const auto& failure) {
+        return !failure.recovered && failure.device.starts_with("GPU");
+      });
+  if (ran_out) return trial;
+  if (status != 0) {
+    show_end(log);
+    throw Error("at batch {} the program {}, and not for lack of GPU memory", batch,
+                outcome(report));
+  }
+  if (report.unreliable)
+    throw Error("the run at batch {} is unreliable: {}", batch, report.reasons.at(0));
+  if (report.detail && report.detail->stopped == "timeout")
+    throw Error("at batch {} the program did not finish its steps within --timeout", batch);
+  if (report.devices.empty()) throw Error("at batch {} the program used no GPU's memory", batch);
+  trial.fits = true;
+  return trial;
+}
+
+}  // namespace gpumem::cli

@@ -1,0 +1,12 @@
+analyzer_sources += files(
+  'answer.cpp',
+  'answer_text.cpp',
+  'bias_sums.cpp',
+  'fitting.cpp',
+  'model.cpp',
+  'model_file.cpp',
+  'pool_model.cpp',
+  'replay.cpp',
+  'sample.cpp',
+  'search.cpp',
+)

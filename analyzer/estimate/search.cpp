@@ -1,0 +1,78 @@
+#include "analyzer/estimate/search.h"
+
+#include "analyzer/base/error.h"
+#include "analyzer/estimate/fitting.h"
+#include "analyzer/estimate/replay.h"
+
+namespace gpumem::estimate {
+namespace {
+
+// Smaller batches often take other paths through a model.
+constexpr uint64_t kFirstBatch = 8;
+constexpr uint64_t kStride = 4;
+// Before a program whose memory has not grown by then takes all of the host's.
+constexpr uint64_t kLargestWithoutGrowth = 1 << 15;
+
+}  // namespace
+
+void Search::fitted(uint64_t batch, uint64_t peak, std::optional<Sample> sample, uint64_t room) {
+  fitting_ = batch;
+  room_ = room;
+  peaks_[batch] = peak;
+  if (sample) samples_.emplace(batch, std::move(*sample));
+}
+
+// The largest that fits by the model, which may be outside what is known to be so.
+std::optional<uint64_t> Search::estimate() const {
+  // Runs that are close together say little of the slope.
+  std::vector<const Sample*> chosen;
+  for (auto entry = samples_.rbegin(); entry != samples_.rend() && chosen.size() < 3; ++entry) {
+    if (chosen.empty() || entry->first <= chosen.front()->batch / 2)
+      chosen.insert(chosen.begin(), &entry->second);
+  }
+  if (chosen.size() < 2) return std::nullopt;
+  Model model;
+  try {
+    model = fit_model(chosen);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (!model.replay) return std::nullopt;
+  const auto fits = [&, &replay = *model.replay](uint64_t batch) {
+    return replay_peaks(replay, model.runs,
+                        {.batch = batch, .bent = model.error > 0.01, .room = room_})
+        .has_value();
+  };
+  if (fits(kLargestBatch)) return std::nullopt;
+  return fits(failing_) ? failing_ : last_that_fits(fitting_, failing_, fits);
+}
+
+uint64_t Search::without_estimate() const {
+  if (failing_ <= most_) return fitting_ + (failing_ - fitting_) / 2;
+  if (fitting_ >= kLargestWithoutGrowth && peaks_.begin()->second == peaks_.rbegin()->second) {
+    throw Error("the peak is the same at batch {} as at {}; does the program use its {{batch}}?",
+                peaks_.begin()->first, fitting_);
+  }
+  return std::min(fitting_ * kStride, most_);
+}
+
+std::optional<uint64_t> Search::next() {
+  if (failing_ - fitting_ == 1) return std::nullopt;
+  if (fitting_ == 0) return failing_ > most_ ? std::min(kFirstBatch, most_) : 1;
+  const std::optional<uint64_t> guess = estimate();
+  if (!guess) return without_estimate();
+  if (*guess > fitting_ && *guess < failing_) return guess;
+  if (*guess > most_) return most_;
+  // The first time that it says `fitting_`, the next batch is only the proof. After that, and when
+  // it says what has failed, it is wrong, and the steps away from it grow.
+  const uint64_t half = (failing_ - fitting_) / 2;
+  const auto stride = [&](unsigned misses) {
+    return std::min(half, uint64_t{1} << std::min(3 * misses, 40U));
+  };
+  if (*guess == fitting_) return fitting_ + stride(too_low_++);
+  // Far off, as when memory is not linear: a third run that fits shows the curve.
+  if (++too_high_ > 1 && failing_ > 4 * fitting_) return std::min(4 * fitting_, fitting_ + half);
+  return failing_ - std::min(half, std::max<uint64_t>(1, failing_ * stride(too_high_) / 4096));
+}
+
+}  // namespace gpumem::estimate

@@ -1,0 +1,19 @@
+#include "analyzer/gates/layer_figures.h"
+
+namespace gpumem::gates {
+
+std::map<std::string, report::TypeBytes> layers_with_parts(const std::vector<report::Layer>& layers,
+                                                           const report::Device& device) {
+  std::map<std::string, report::TypeBytes> all;
+  for (const report::Layer& layer : layers) {
+    if (layer.device != device.device || layer.host != device.host) continue;
+    const char separator = layer.type == "scope" ? '/' : '.';
+    for (size_t end = 1; end <= layer.name.size(); ++end) {
+      if (end == layer.name.size() || layer.name[end] == separator)
+        all[layer.name.substr(0, end)].add_layer(layer.bytes);
+    }
+  }
+  return all;
+}
+
+}  // namespace gpumem::gates

@@ -1,0 +1,19 @@
+// Follows PyTorch's operators, to know the layer and the pass of each block, and for the placement
+// log. None of these may be called under the lock, except where it says so.
+#pragma once
+
+#include "shim/process/process.h"
+
+namespace gpumem::shim {
+
+// The pool is about to look for a block; `size` is 0 where it does not tell. The first call starts
+// the observing.
+void note_request(Process& process, uint64_t size);
+
+// Under the lock, just before that block is entered.
+void describe_block(Process& process, uint64_t size);
+
+// Before a block is freed: it may have outlived its layer's call.
+void note_returns(Process& process);
+
+}  // namespace gpumem::shim
