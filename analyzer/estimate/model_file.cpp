@@ -200,7 +200,8 @@ void write_model(const Model& model, const Path& path) {
       if (!layer.lines[type].is_zero())
         entry[report::kTypeNames[type]] = line_json(layer.lines[type]);
     }
-    if (layer.inference_working) entry["inference_working"] = line_json(*layer.inference_working);
+    if (layer.inference_working)
+      entry["inference_working"] = line_json(layer.inference_working.value_or(Line()));
     layers.push_back(std::move(entry));
   }
   Json json = {{"schema", fmt::format("{}1", kModelSchema)},
