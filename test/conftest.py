@@ -1,10 +1,11 @@
 import pytest
 
-pytest.register_assert_rewrite("gating", "harness", "interpreters")
+pytest.register_assert_rewrite("gating", "harness", "interpreters", "suites")
 
 from gating import Recorder  # noqa: E402
 from gpu_count import count_real_gpus  # noqa: E402
 from harness import HARDWARE, Gpu  # noqa: E402
+from suites import Suite  # noqa: E402
 
 
 @pytest.fixture
@@ -15,6 +16,11 @@ def capture(tmp_path):
 @pytest.fixture
 def record(tmp_path):
     return Recorder(tmp_path)
+
+
+@pytest.fixture
+def suite(tmp_path):
+    return Suite(tmp_path)
 
 
 @pytest.fixture
