@@ -31,6 +31,12 @@ uint64_t room_on(const report::Report& report, const report::Device& device) {
   return std::min(limit, card - std::min(card, context));
 }
 
+uint64_t wanted_at_failure(const report::Report& report) {
+  if (!report.detail || report.detail->out_of_memory.empty()) return 0;
+  const report::OutOfMemory& last = report.detail->out_of_memory.back();
+  return bytes_of(last.holders) + last.requested;
+}
+
 std::optional<estimate::Sample> sample_of(const Trial& trial, uint64_t batch) {
   try {
     return estimate::read_sample(trial.capture, batch);
@@ -120,7 +126,7 @@ int fit(const FitOptions& options) {
       std::ranges::for_each(report::failure_lines(trial.report), say);
       throw Error("not even batch 1 fits");
     } else {
-      search.failed(*batch);
+      search.failed(*batch, wanted_at_failure(trial.report));
     }
   }
   conclude_fit(options, search.fitting(), search.fitting() == most, best, runs);

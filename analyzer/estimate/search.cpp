@@ -72,6 +72,12 @@ std::optional<uint64_t> Search::next() {
   if (*guess == fitting_) return fitting_ + stride(too_low_++);
   // Far off, as when memory is not linear: a third run that fits shows the curve.
   if (++too_high_ > 1 && failing_ > 4 * fitting_) return std::min(4 * fitting_, fitting_ + half);
+  // The model is a segment or so short even nearby, and the failure says by how much.
+  if (too_high_ > 1 && too_high_ <= 5 && wanted_ > room_) {
+    const double share = static_cast<double>(room_) / static_cast<double>(wanted_);
+    const auto batch = static_cast<uint64_t>(static_cast<double>(failing_) * share);
+    return std::clamp(batch, fitting_ + 1, failing_ - 1);
+  }
   return failing_ - std::min(half, std::max<uint64_t>(1, failing_ * stride(too_high_) / 4096));
 }
 

@@ -17,7 +17,11 @@ class Search {
   // `room` is what the card has for the program's allocations. With no sample the search goes on
   // without an estimate.
   void fitted(uint64_t batch, uint64_t peak, std::optional<Sample> sample, uint64_t room);
-  void failed(uint64_t batch) { failing_ = batch; }
+  // `wanted` is what it held and what it asked for, when it failed.
+  void failed(uint64_t batch, uint64_t wanted) {
+    failing_ = batch;
+    wanted_ = wanted;
+  }
 
   // 0 if none does.
   uint64_t fitting() const { return fitting_; }
@@ -30,6 +34,7 @@ class Search {
   uint64_t failing_;
   uint64_t most_;
   uint64_t room_ = 0;
+  uint64_t wanted_ = 0;
   std::map<uint64_t, uint64_t> peaks_;
   std::map<uint64_t, Sample> samples_;
   unsigned too_low_ = 0;  // how often the estimate has been
