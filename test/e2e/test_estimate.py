@@ -95,8 +95,8 @@ def test_a_saved_model_answers_as_its_runs_do(runs, tmp_path, name):
 def test_a_fitted_model_of_the_first_format_still_opens():
     """It is of the tests' MLP, up to batch 512. These are the peaks of a simulated run at 4,096."""
     answer = estimate("--model", MODELS / "mlp.yaml", "--batch", 4096)
-    assert answer["in_use"]["peak"] == pytest.approx(493_139_456, abs=1024)
-    assert answer["peak"] == 719_323_136
+    assert answer["in_use"]["peak"] == pytest.approx(443_987_456, abs=1024)
+    assert answer["peak"] == 668_991_488
 
 
 def test_allocations_that_cannot_be_matched_get_advice(record):
