@@ -40,8 +40,10 @@ foreach name, debian_package : {
   'fmt': 'libfmt-dev',
   'libdw': 'libdw-dev',
   'libevent': 'libevent-dev',
+  'libzstd': 'libzstd-dev',
   'nlohmann_json': 'nlohmann-json3-dev',
   'yaml-cpp': 'libyaml-cpp-dev',
+  'zlib': 'zlib1g-dev',
 }
   libraries += {name: dependency(name, include_type: 'system', required: false)}
   missing += libraries[name].found() ? [] : debian_package
@@ -63,7 +65,7 @@ subdir('python')
 # Here, so that it is built as build/gpumem.
 gpumem = executable(
   'gpumem', command_sources,
-  dependencies: [analyzer, libraries['CLI11']],
+  dependencies: [views, analyzer, libraries['CLI11']],
   cpp_args: '-DGPUMEM_VERSION="@0@"'.format(meson.project_version()),
   # The hardware bundle brings its libraries along.
   build_rpath: '$ORIGIN/lib',

@@ -4,16 +4,20 @@ foreach name, library : libraries
 endforeach
 
 analyzer_sources = []
+view_sources = []
 subdir('analysis')
 subdir('base')
 subdir('capture')
 subdir('compare')
 subdir('doctor')
 subdir('estimate')
+subdir('exports')
 subdir('gates')
+subdir('history')
 subdir('launch')
 subdir('layers')
 subdir('live')
+subdir('page')
 subdir('report')
 subdir('symbols')
 subdir('cli')
@@ -31,4 +35,9 @@ analyzer = declare_dependency(
   link_with: analyzer_library,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
+)
+
+# The pages and the exports. Apart, so that the unit tests need not build them.
+views = declare_dependency(
+  link_with: static_library('views', view_sources, dependencies: analyzer),
 )

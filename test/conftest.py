@@ -1,10 +1,13 @@
+import shutil
+
 import pytest
 
-pytest.register_assert_rewrite("gating", "harness", "interpreters", "suites")
+pytest.register_assert_rewrite("gating", "harness", "interpreters", "pages", "suites")
 
 from gating import Recorder  # noqa: E402
 from gpu_count import count_real_gpus  # noqa: E402
 from harness import HARDWARE, Gpu  # noqa: E402
+from pages import Browser  # noqa: E402
 from suites import Suite  # noqa: E402
 
 
@@ -29,6 +32,25 @@ def gpu(tmp_path):
     if HARDWARE and count_real_gpus() == 0:
         pytest.skip("this machine has no GPU that CUDA can use")
     return Gpu(simulated=not HARDWARE, folder=tmp_path)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    program = shutil.which("chromium")
+    if program is None:
+        pytest.skip("Chromium is missing; scripts/setup --tests provides it")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def browser(chromium, tmp_path):
+    """No page that it opens may log an error or make a request."""
+    browser = Browser(chromium, tmp_path)
+    yield browser
+    browser.close()
 
 
 def pytest_collection_modifyitems(items):

@@ -143,12 +143,17 @@ Report analyze(const Run& run) {
   return report;
 }
 
+Capture load_capture(const std::vector<Path>& paths, std::string_view what) {
+  for (const Path& path : paths) {
+    if (!is_folder(path))
+      throw Error("{} is a file; {} needs the events in the capture folder", path.string(), what);
+  }
+  return capture::open_capture(paths);
+}
+
 Report load_run(const std::vector<Path>& paths, uint64_t warmup) {
   for (const Path& path : paths) {
-    std::error_code error;
-    const bool is_folder = is_directory(path, error);
-    if (error) throw Error("cannot read {}: {}", path.string(), error.message());
-    if (is_folder) continue;
+    if (is_folder(path)) continue;
     if (paths.size() == 1) return report::read_report(Document(path));
     throw Error("{} is a file, and only capture folders can be merged", path.string());
   }

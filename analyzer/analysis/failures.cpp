@@ -12,7 +12,7 @@ void Failures::on_opening(size_t process, const format::Totals& opening) {
   state.failures = opening.sum(&format::Counters::failures);
 }
 
-void Failures::add(size_t process, const format::Event& event) {
+void Failures::add(size_t process, const capture::NumberedEvent& event) {
   ProcessState& state = processes_[process];
   const format::Account account = capture_.processes[process].sites[index_of(event.site)].account;
   const uint64_t anywhere =
@@ -24,7 +24,8 @@ void Failures::add(size_t process, const format::Event& event) {
                   state.allocations[account],
                   anywhere,
                   holders_.now(map_.index(process, account)),
-                  {}};
+                  {},
+                  event.number};
   if (format::is_device(account))
     failure.in_use_holders = holders_.now(map_.index(process, format::in_use_of(account)));
   if (state.kept.size() == 2 * kKeptAtEachEnd)
@@ -43,6 +44,7 @@ std::vector<Failures::Failure> Failures::of(size_t process, const format::Totals
                                                 saved->size,
                                                 saved->allocations,
                                                 saved->allocations_anywhere,
+                                                {},
                                                 {},
                                                 {}});
     for (const format::Failure::Holder& holder : saved->holders) {

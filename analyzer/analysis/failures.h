@@ -22,6 +22,7 @@ class Failures {
     uint64_t allocations_anywhere;
     Holdings holders;
     Holdings in_use_holders;
+    std::optional<uint64_t> event;  // its number, unless it was dropped
   };
 
   Failures(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites,
@@ -32,7 +33,7 @@ class Failures {
         holders_(holders),
         processes_(capture.processes.size()) {}
 
-  void on_event(size_t process, const format::Event& event) {
+  void on_event(size_t process, const capture::NumberedEvent& event) {
     if (event.type == format::EventType::failure) return add(process, event);
     if (event.type != format::EventType::allocation) return;
     ++processes_[process]
@@ -52,7 +53,7 @@ class Failures {
     std::deque<Failure> kept;
   };
 
-  void add(size_t process, const format::Event& event);
+  void add(size_t process, const capture::NumberedEvent& event);
 
   const capture::Capture& capture_;
   const DeviceMap& map_;

@@ -72,12 +72,13 @@ void add_pool_findings(const Run& run, report::Report& report) {
       if (const auto why = why_pool_is_unseen(run.sites.stack(process, site.stack)))
         findings.insert({"pool_unseen", *why});
     }
-    for (const capture::SiteRecord& site : summary.sites) {
-      if (site.kind != format::Kind::pool_block || !summary.has_pool_totals(site.account)) continue;
+    for (const auto& [device, record] : summary.devices) {
+      const format::Account pool = format::in_use_of(device);
+      if (!summary.has_pool_totals(pool) || !summary.has_site(pool, format::Kind::pool_block))
+        continue;
       findings.insert({"pool_unseen",
                        "JAX gives only its totals, and shares a device with another pool; the peak "
                        "of their sum may be higher than in_use says"});
-      break;
     }
     if (const auto refusals = summary.refusals(); !refusals.empty() && run.is_thinned(process)) {
       findings.insert({"pool_refused", fmt::format("a pool refused {} without asking the driver; "

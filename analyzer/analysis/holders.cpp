@@ -64,6 +64,15 @@ Holdings Holders::now(size_t index, size_t process) const {
   return holdings;
 }
 
+Holdings Holders::highest(size_t index) const {
+  Holdings holdings;
+  for (const Slot& slot : slots_) {
+    if (slot.index == index && slot.group != SiteTable::kUnknown)
+      holdings[slot.group] = slot.highest;
+  }
+  return holdings;
+}
+
 Holders::AtPeak Holders::at_peak(size_t index) const {
   AtPeak result;
   for (const Slot& slot : slots_) {

@@ -35,6 +35,9 @@ class Holders {
   };
   AtPeak at_peak(size_t index) const;
 
+  // The most that each group held at any one time.
+  Holdings highest(size_t index) const;
+
   // Each library's own highest level, and its site that held the most at any one time.
   struct LibraryPeak {
     uint64_t bytes = 0;

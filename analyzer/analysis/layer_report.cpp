@@ -48,9 +48,8 @@ void add_layers(const Run& run, report::Report& report) {
       complete = false;
       continue;
     }
-    const layers::Trace trace =
-        layers::read_trace(run.capture, run.sites, process, run.growth.step_of(process).first);
-    if (trace.is_cut_short && !summary.layers.empty()) {
+    const layers::Trace trace = run.read_trace(process);
+    if (trace.is_cut_short && !trace.layers.empty()) {
       report.findings.push_back(
           {"layers_incomplete",
            fmt::format("process {}: its layers' figures are those of its first {} blocks",

@@ -50,30 +50,31 @@ report::OutOfMemory describe(const Run& run, size_t process, const Failures::Fai
 
 // A framework's pool tries again before it gives up, and says when it does. Another's failure is
 // the driver's.
-std::optional<report::PoolFailure> pool_at(const Run& run, size_t process,
-                                           const Failures::Failure& failure, PoolLayout& layout) {
+void add_pool(const Run& run, const Failures::Failure& failure, PoolLayout& layout,
+              TimedFailure& timed) {
+  const auto [process, device] = timed.part;
   const capture::Summary& summary = run.process(process);
-  const format::Account device = run.totals(process).site(failure.site).account;
   if (!format::is_device(device) || run.is_thinned(process) || !summary.devices.at(device).capacity)
-    return std::nullopt;
+    return;
   const auto gave_up =
       std::ranges::find(summary.pool_failures, failure.number, &capture::PoolFailure::failures);
   const bool said = gave_up != summary.pool_failures.end();
-  const std::optional<uint64_t> events = run.pools.events_at_failure(process, failure.number);
-  if (!events || (!said && (summary.pools.contains(device) || failure.in_use_holders.empty())))
-    return std::nullopt;
+  if (!failure.event ||
+      (!said && (summary.pools.contains(device) || failure.in_use_holders.empty())))
+    return;
   // The pool gives back what it had gathered for this very request, before it says so.
-  layout.advance(*events);
+  layout.advance(*failure.event);
   uint64_t total = -layout.taken(device);
-  std::optional<report::Fragmentation> pool = layout.at(said ? gave_up->events : *events, device);
-  if (!pool) return std::nullopt;
+  timed.layout_event = said ? gave_up->events : *failure.event;
+  std::optional<report::Fragmentation> pool = layout.at(timed.layout_event, device);
+  if (!pool) return;
   for (const auto& [group, holding] : failure.holders) total += holding.bytes;
   total += layout.taken(device);
-  return judge_failure(std::move(*pool), said ? gave_up->size : failure.size, total,
-                       summary.devices.at(device));
+  timed.entry.pool = judge_failure(std::move(*pool), said ? gave_up->size : failure.size, total,
+                                   summary.devices.at(device));
 }
 
-using ByTime = std::multimap<uint64_t, report::OutOfMemory>;
+using ByTime = std::multimap<uint64_t, TimedFailure>;
 
 // As when TensorFlow has taken the card up front, or PyTorch has reached its memory fraction.
 void add_refusals(const Run& run, size_t process, ByTime& by_time) {
@@ -104,13 +105,15 @@ void add_refusals(const Run& run, size_t process, ByTime& by_time) {
                                  summary.devices.at(refusal.device));
       if (entry.pool->verdict == "outside_pool") entry.pool->verdict = "pool_limit";
     }
-    by_time.emplace(run.replay.unix_time(process, layout.time()), std::move(entry));
+    by_time.emplace(
+        run.replay.unix_time(process, layout.time()),
+        TimedFailure{std::move(entry), {process, refusal.device}, refusal.events, refusal.events});
   }
 }
 
 }  // namespace
 
-std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
+std::multimap<uint64_t, TimedFailure> timed_failures(const Run& run) {
   ByTime by_time;
   for (size_t process = 0; process < run.endings.size(); ++process) {
     add_refusals(run, process, by_time);
@@ -118,14 +121,19 @@ std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
     if (failures.empty()) continue;
     PoolLayout layout(run.capture, run.sites, process);
     for (const Failures::Failure& failure : failures) {
-      report::OutOfMemory entry = describe(run, process, failure);
-      entry.pool = pool_at(run, process, failure, layout);
-      by_time.emplace(run.replay.unix_time(process, failure.time), std::move(entry));
+      TimedFailure timed{describe(run, process, failure),
+                         {process, run.totals(process).site(failure.site).account},
+                         failure.event};
+      add_pool(run, failure, layout, timed);
+      by_time.emplace(run.replay.unix_time(process, failure.time), std::move(timed));
     }
   }
+  return by_time;
+}
+
+std::vector<report::OutOfMemory> out_of_memory(const Run& run) {
   std::vector<report::OutOfMemory> all;
-  all.reserve(by_time.size());
-  for (auto& [time, entry] : by_time) all.push_back(std::move(entry));
+  for (auto& [time, failure] : timed_failures(run)) all.push_back(std::move(failure.entry));
   return all;
 }
 

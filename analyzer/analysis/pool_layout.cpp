@@ -7,8 +7,6 @@ using format::EventType;
 
 constexpr size_t kSegmentsListed = 10;
 constexpr size_t kSitesListed = 3;
-// For a context and its code, which gpumem does not count and a limit does not take.
-constexpr uint64_t kContextAllowance = uint64_t{512} << 20;
 
 struct Stretch {
   uint64_t start;
@@ -29,7 +27,8 @@ void PoolLayout::apply(const format::Event& event) {
   taken_[site.account] += change.bytes;
   const bool added = change.count == 1;
   if (format::is_in_use(site.account)) {
-    if (added) blocks_[event.address] = {event.size, event.site};
+    if (added && blocks_.set(event.address, {event.size, event.site}) == nullptr)
+      throw std::bad_alloc();
     if (!added) blocks_.erase(event.address);
     return;
   }
@@ -53,15 +52,16 @@ Holdings PoolLayout::holders(format::Account account) const {
 void PoolLayout::advance(uint64_t events) {
   for (; events_ < events && log_.step() != capture::ProcessLog::Step::end; log_.advance()) {
     if (log_.step() != capture::ProcessLog::Step::event) continue;
-    ++events_;
+    events_ = log_.event().number;
+    time_ = log_.time();
     if (log_.event().has_site()) apply(log_.event());
   }
 }
 
-std::optional<report::Fragmentation> PoolLayout::at(uint64_t events, format::Account device) {
+std::optional<std::vector<Segment>> PoolLayout::segments_at(uint64_t events,
+                                                            format::Account device) {
   advance(events);
-  if (summary_.has_pool_totals(format::in_use_of(device))) return std::nullopt;
-  // Mappings that touch are one stretch, since a block may span them.
+  if (events_ < events || summary_.has_pool_totals(format::in_use_of(device))) return std::nullopt;
   std::vector<Stretch> stretches;
   for (const auto& [start, segment] : segments_) {
     if (record(segment.site).account != device) continue;
@@ -71,36 +71,50 @@ std::optional<report::Fragmentation> PoolLayout::at(uint64_t events, format::Acc
       stretches.push_back({start, start, is_mapped});
     stretches.back().end += segment.size;
   }
-  std::map<uint64_t, Range> blocks;
-  for (const auto& [address, block] : blocks_) {
-    if (record(block.site).account == format::in_use_of(device)) blocks.emplace(address, block);
-  }
+  std::vector<Segment::Block> blocks;
+  blocks_.for_each([&](uint64_t address, const Range& block) {
+    if (record(block.site).account == format::in_use_of(device))
+      blocks.push_back({address, block.size, sites_.group(process_, block.site)});
+  });
+  std::ranges::sort(blocks, {}, &Segment::Block::offset);
 
-  report::Fragmentation pool;
-  std::multimap<uint64_t, std::pair<uint64_t, Holdings>, std::greater<>> pinned;  // by free bytes
+  std::vector<Segment> segments;
   auto block = blocks.begin();
   for (const Stretch& stretch : stretches) {
-    Holdings holders;
-    uint64_t used = 0;
-    uint64_t next = stretch.start;
-    for (; block != blocks.end() && block->first < stretch.end; ++block) {
-      if (block->first < next || block->second.size > stretch.end - block->first)
-        return std::nullopt;
-      pool.largest_free = std::max(pool.largest_free, block->first - next);
-      next = block->first + block->second.size;
-      used += block->second.size;
-      holders[sites_.group(process_, block->second.site)] += {block->second.size, 1};
+    Segment& segment = segments.emplace_back(Segment{stretch.end - stretch.start});
+    for (uint64_t next = stretch.start; block != blocks.end() && block->offset < stretch.end;
+         ++block) {
+      if (block->offset < next || block->size > stretch.end - block->offset) return std::nullopt;
+      next = block->offset + block->size;
+      segment.blocks.push_back({block->offset - stretch.start, block->size, block->group});
     }
-    const uint64_t size = stretch.end - stretch.start;
-    pool.largest_free = std::max(pool.largest_free, stretch.end - next);
-    pool.reserved += size;
-    pool.in_use += used;
-    if (used > 0 && used < size) pinned.emplace(size - used, std::pair(size, std::move(holders)));
   }
-  if (block != blocks.end() || events_ < events) return std::nullopt;
+  return block == blocks.end() ? std::optional(std::move(segments)) : std::nullopt;
+}
+
+std::optional<report::Fragmentation> PoolLayout::at(uint64_t events, format::Account device) {
+  const std::optional<std::vector<Segment>> segments = segments_at(events, device);
+  if (!segments) return std::nullopt;
+  report::Fragmentation pool;
+  std::multimap<uint64_t, const Segment*, std::greater<>> pinned;  // by free bytes
+  for (const Segment& segment : *segments) {
+    uint64_t used = 0;
+    uint64_t next = 0;
+    for (const Segment::Block& block : segment.blocks) {
+      pool.largest_free = std::max(pool.largest_free, block.offset - next);
+      next = block.offset + block.size;
+      used += block.size;
+    }
+    pool.largest_free = std::max(pool.largest_free, segment.size - next);
+    pool.reserved += segment.size;
+    pool.in_use += used;
+    if (used > 0 && used < segment.size) pinned.emplace(segment.size - used, &segment);
+  }
   for (const auto& [free, segment] : pinned) {
     if (pool.pinned.size() == kSegmentsListed) break;
-    pool.pinned.push_back({segment.first, free, sites_.sites(segment.second, kSitesListed)});
+    Holdings holders;
+    for (const Segment::Block& block : segment->blocks) holders[block.group] += {block.size, 1};
+    pool.pinned.push_back({segment->size, free, sites_.sites(holders, kSitesListed)});
   }
   return pool;
 }
@@ -109,8 +123,7 @@ report::PoolFailure judge_failure(report::Fragmentation pool, uint64_t requested
                                   const capture::DeviceRecord& card) {
   const uint64_t outside = total - std::min(total, pool.reserved);
   const uint64_t capacity = card.capacity.value_or(0);
-  const uint64_t room =
-      capacity - std::min(capacity, card.unlimited_capacity ? 0 : kContextAllowance);
+  const uint64_t room = capacity - std::min(capacity, card.unlimited_capacity ? 0 : kLikelyContext);
   const auto fits_beside = [&](uint64_t held) { return held <= room && requested <= room - held; };
   const bool fragmented =
       requested <= pool.reserved - pool.in_use ||

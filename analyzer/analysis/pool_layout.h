@@ -6,8 +6,23 @@
 
 #include "analyzer/analysis/site_table.h"
 #include "analyzer/capture/process_log.h"
+#include "gpumem/base/flat_map.h"
 
 namespace gpumem::analysis {
+
+// For a context and its code, which gpumem does not count and a limit does not take.
+inline constexpr uint64_t kLikelyContext = uint64_t{512} << 20;
+
+// Mappings that touch are one segment, since a block may span them.
+struct Segment {
+  struct Block {
+    uint64_t offset;
+    uint64_t size;
+    Group group;
+  };
+  uint64_t size = 0;
+  std::vector<Block> blocks = {};  // in order
+};
 
 // Of a process none of whose events was dropped.
 class PoolLayout {
@@ -19,9 +34,10 @@ class PoolLayout {
   // From the driver, by then.
   uint64_t taken(format::Account device) const { return taken_[device]; }
   Holdings holders(format::Account account) const;
-  uint64_t time() const { return log_.time(); }
+  uint64_t time() const { return time_; }
   // Nothing if a block lies in no known segment, as in a capture from before the addresses of
   // mapped ones were recorded.
+  std::optional<std::vector<Segment>> segments_at(uint64_t events, format::Account device);
   std::optional<report::Fragmentation> at(uint64_t events, format::Account device);
 
  private:
@@ -40,7 +56,8 @@ class PoolLayout {
   size_t process_;
   capture::ProcessLog log_;
   uint64_t events_ = 0;
-  std::unordered_map<uint64_t, Range> blocks_;
+  uint64_t time_ = summary_.start_time;
+  FlatMap<Range> blocks_;
   std::map<uint64_t, Range> segments_;
   std::unordered_map<uint64_t, uint64_t> starts_;  // of segments, by their names in the log
   uint64_t moving_ = 0;

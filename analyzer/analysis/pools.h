@@ -1,13 +1,15 @@
 // What each process's pool took from the driver and what lay outside it, and the moments at which
-// its layout is worth a look. An allocation shows that it is a pool's only later, at its first
-// block, so the driver's events of a process with a pool are kept until the end; they are few.
+// its layout is worth a look. An allocation shows that it is a pool's only at its first block, so
+// the driver's events wait in a queue; one that shows it later still takes a second replay.
 #pragma once
 
-#include <unordered_map>
+#include <deque>
+#include <set>
 
 #include "analyzer/analysis/device_map.h"
 #include "analyzer/analysis/site_table.h"
-#include "analyzer/capture/process_log.h"
+#include "analyzer/capture/replay.h"
+#include "gpumem/base/flat_map.h"
 
 namespace gpumem::analysis {
 
@@ -15,14 +17,13 @@ class Pools {
  public:
   Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites);
 
-  void on_event(size_t process, const format::Event& event) {
-    ProcessState& state = processes_[process];
-    ++state.events;
-    if (state.has_pool && event.has_site()) note(process, event);
+  void on_event(size_t process, const capture::NumberedEvent& event) {
+    if (has_pool_ && event.has_site()) note(process, event);
   }
   void on_opening(size_t /*process*/, const format::Totals& /*opening*/) {}
   void on_coarse(size_t /*process*/, const capture::CoarseLevel& /*level*/) {}
   void on_end(size_t process);
+  void finish(const capture::Replay& replayed);
 
   // Of a device by DeviceMap's index, or of one process's share of it; without the fragmentation.
   // It is right only if none of their events was dropped.
@@ -35,37 +36,55 @@ class Pools {
     uint64_t events = 0;  // of its process, up to then
   };
   Moment fullest(size_t process, format::Account device) const;
-  // How many events had come by the process's failure of that number.
-  std::optional<uint64_t> events_at_failure(size_t process, uint64_t number) const;
 
  private:
   struct Change {
     size_t process;
-    size_t index;  // kUnused for the process's end
-    Group group;
+    format::SiteId site;  // none for the process's end
     format::Holding holding;
     bool is_segment;
+  };
+  struct Allocation {
+    uint64_t event;
+    uint64_t change;  // among all that have been queued
+  };
+  struct Share {
+    uint64_t reserved = 0;
+    uint64_t reserved_peak = 0;
+    uint64_t outside = 0;
+    uint64_t outside_peak = 0;
+    uint64_t outside_peaks = 0;
+    std::map<Group, format::PeakHolding> holders;  // outside
+
+    void add_outside(Group group, const format::Holding& change);
   };
   struct DeviceState {
     Moment now;
     Moment fullest;
+    Share share;
   };
   struct ProcessState {
-    bool has_pool = false;  // it or another
-    uint64_t events = 0;
     std::vector<DeviceState> devices;
-    std::unordered_map<uint64_t, size_t> allocations;  // by name, in `changes_`
-    uint64_t moving = 0;                               // the name in the last move_out
-    std::vector<uint64_t> failures;
+    FlatMap<Allocation> allocations;  // the live ones, by name
+    uint64_t moving = 0;              // the name in the last move_out
   };
 
-  void note(size_t process, const format::Event& event);
+  void start();
+  void note(size_t process, const capture::NumberedEvent& event);
+  void adopt(size_t process, const Allocation& allocation);
+  void enqueue(const Change& change);
+  void count_oldest();
+  void count_end(size_t process);
 
   const capture::Capture& capture_;
   const DeviceMap& map_;
   const SiteTable& sites_;
+  bool has_pool_;  // any process; one that has none lies outside those of the others
   std::vector<ProcessState> processes_;
-  std::vector<Change> changes_;
+  std::vector<Share> shares_;  // by device
+  std::deque<Change> waiting_;
+  uint64_t counted_ = 0;
+  std::set<std::pair<size_t, uint64_t>> adopted_late_;  // process and event
 };
 
 }  // namespace gpumem::analysis

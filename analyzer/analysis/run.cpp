@@ -61,6 +61,7 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
     replay.run(peaks, holders, failures, growth, warmup, pools);
   }
   warmup.finish(replay, warmup_steps);
+  pools.finish(replay);
 
   if (!last_.empty() || endings.empty()) return;
   last_ = {0};

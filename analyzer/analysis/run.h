@@ -6,6 +6,7 @@
 #include "analyzer/analysis/peaks.h"
 #include "analyzer/analysis/pools.h"
 #include "analyzer/analysis/warmup.h"
+#include "analyzer/layers/trace.h"
 
 namespace gpumem::analysis {
 
@@ -41,6 +42,17 @@ class Run {
   }
   // At the fullest moment of its largest size. It takes a replay, so each is kept.
   const std::optional<report::Fragmentation>& fragmentation(Part part) const;
+
+  // Whether it has layers or scopes, and all the events that their blocks are read from.
+  bool has_trace(size_t index) const {
+    const capture::Summary& summary = process(index);
+    return summary.knows_layers && !is_thinned(index) &&
+           !(summary.layers.empty() && summary.scopes.empty());
+  }
+  // It takes a replay, and is too large to keep.
+  layers::Trace read_trace(size_t index) const {
+    return layers::read_trace(capture, sites, index, growth.step_of(index).first);
+  }
 
   // Whether the process's bytes are in the report's `current`.
   bool is_last(size_t process) const { return std::ranges::count(last_, process) > 0; }

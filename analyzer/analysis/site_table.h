@@ -33,6 +33,10 @@ class SiteTable {
   }
 
   std::optional<std::string> library(Group group) const;
+  bool is_in_library(Group group, std::string_view name) const {
+    const report::Stack& frames = *identities_[group].stack;
+    return !frames.empty() && frames.front().library == name;
+  }
   report::Site site(Group group, format::Holding holding) const;
   // Past `most`, the smallest become one site with no stack.
   report::Sites sites(const Holdings& holdings, size_t most = SIZE_MAX) const;

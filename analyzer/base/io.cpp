@@ -44,6 +44,12 @@ std::string proc_file(int pid, const char* name) {
   return std::string(view(bytes));
 }
 
+bool is_folder(const Path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) throw cannot("read", path);
+  return S_ISDIR(status.st_mode);
+}
+
 std::vector<std::string> names_in(const Path& folder) {
   std::vector<std::string> names;
   if (!for_each_name(folder.c_str(), [&](const char* name) { names.emplace_back(name); })) {

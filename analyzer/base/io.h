@@ -18,6 +18,9 @@ std::string read_text(const Path& path, uint64_t limit);
 // /proc/PID/NAME; empty if it cannot be read.
 std::string proc_file(int pid, const char* name);
 
+// Throws if it is not there.
+bool is_folder(const Path& path);
+
 // The names in a folder, sorted, without hidden ones.
 std::vector<std::string> names_in(const Path& folder);
 

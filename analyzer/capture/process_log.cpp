@@ -51,7 +51,7 @@ void ProcessLog::advance_between_segments() {
     step_ = Step::opening;
     time_ = opening_.time();
   } else {
-    if (sequence_ < totals_.events() && summary_->first_segment <= summary_->last_segment &&
+    if (event_.number < totals_.events() && summary_->first_segment <= summary_->last_segment &&
         !summary_->running) {
       note_problem("its event log ends early");
     }
@@ -115,7 +115,7 @@ bool ProcessLog::load_segment(uint64_t number) {
     if (auto totals = summary_->decode_totals(levels)) totals_ = std::move(*totals);
   }
   opening_ = std::move(*opening);
-  sequence_ = opening_.events();
+  event_.number = opening_.events();
   cursor_ = {opening_.time(), 0};
   events_ = in;
   return true;

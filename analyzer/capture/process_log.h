@@ -17,6 +17,10 @@ struct CoarseLevel {
   format::Timeline::Range range;
 };
 
+struct NumberedEvent : format::Event {
+  uint64_t number;  // among all of its process's, dropped or not, from 1
+};
+
 class ProcessLog {
  public:
   enum class Step : uint8_t { coarse, opening, event, end };
@@ -31,7 +35,7 @@ class ProcessLog {
   uint64_t time() const { return time_; }
   const CoarseLevel& coarse() const { return coarse_[next_coarse_ - 1]; }
   const format::Totals& opening() const { return opening_; }
-  const format::Event& event() const { return event_; }
+  const NumberedEvent& event() const { return event_; }
 
   void advance() {
     if (step_ != Step::coarse && events_.remaining() > 0 && read_event()) return;
@@ -48,7 +52,7 @@ class ProcessLog {
   bool read_event() {
     if (!cursor_.decode(events_, event_) || !totals_.can_apply(event_)) return stop_at_bad_event();
     // The checkpoint has the earlier ones already.
-    if (sequence_++ == totals_.events() && !totals_.apply(event_)) throw std::bad_alloc();
+    if (event_.number++ == totals_.events() && !totals_.apply(event_)) throw std::bad_alloc();
     step_ = Step::event;
     time_ = event_.time;
     return true;
@@ -63,10 +67,9 @@ class ProcessLog {
   const Summary* summary_;
   Step step_ = Step::coarse;
   uint64_t time_ = 0;
-  format::Event event_{};
+  NumberedEvent event_{};
   format::Decoder events_;
   format::EventCursor cursor_;
-  uint64_t sequence_ = 0;  // of the next event
 
   format::Totals totals_;
   format::Totals opening_;

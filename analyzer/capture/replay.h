@@ -1,7 +1,7 @@
 // Plays all processes' histories in one order of time, to analyses that each take what they need:
 //
 //   on_coarse(process, CoarseLevel)   on_opening(process, Totals)
-//   on_event(process, Event)          on_end(process)
+//   on_event(process, NumberedEvent)  on_end(process)
 //
 // `process` is an index into the capture's processes.
 #pragma once
@@ -24,6 +24,8 @@ class Replay {
     for (const Summary& process : capture.processes) {
       const uint64_t offset = process.start_unix_time - process.start_time;
       offsets_.push_back(host_offsets.try_emplace(process.host, offset).first->second);
+      const uint64_t start = process.start_time + offsets_.back();
+      start_time_ = logs_.empty() ? start : std::min(start_time_, start);
       logs_.emplace_back(process);
     }
   }
@@ -59,6 +61,8 @@ class Replay {
 
   // Of the process's next step, in Unix nanoseconds; after run(), of its end.
   uint64_t time(size_t process) const { return unix_time(process, logs_[process].time()); }
+  // When the first process began to record; 0 if there is none.
+  uint64_t start_time() const { return start_time_; }
   uint64_t unix_time(size_t process, uint64_t time) const { return time + offsets_[process]; }
 
  private:
@@ -80,6 +84,7 @@ class Replay {
   std::vector<bool> left_open_;
   std::vector<ProcessLog> logs_;
   std::vector<uint64_t> offsets_;
+  uint64_t start_time_ = 0;
 };
 
 }  // namespace gpumem::capture

@@ -77,6 +77,7 @@ void read_site(Decoder& in, Summary& summary) {
   const format::Account device = format::device_of(site.account);
   if (format::is_device(device) && !summary.devices.contains(device)) in.fail();
   add(summary.sites, in, site);
+  if (in.ok()) summary.site_kinds.emplace(site.account, site.kind);
 }
 
 void read_stack(Decoder& in, Summary& summary) {

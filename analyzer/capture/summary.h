@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -114,6 +115,7 @@ struct Summary {
   std::string data_type;
   std::vector<ContextRecord> contexts;
   std::vector<SiteRecord> sites;
+  std::set<std::pair<format::Account, format::Kind>> site_kinds;
   std::vector<std::string> kernels;
   std::vector<LaunchRecord> launches;
   std::vector<uint8_t> checkpoint;  // encoded Totals; empty before the first
@@ -128,11 +130,12 @@ struct Summary {
   std::string pool_source(format::Account device) const {
     return pools.contains(device) ? pools.at(device) : "custom";
   }
+  bool has_site(format::Account account, format::Kind kind) const {
+    return site_kinds.contains({account, kind});
+  }
   // Whether a pool there told only its totals, and so its level between two readings is unknown.
   bool has_pool_totals(format::Account account) const {
-    return std::ranges::any_of(sites, [&](const SiteRecord& site) {
-      return site.kind == format::Kind::pool_total && site.account == account;
-    });
+    return has_site(account, format::Kind::pool_total);
   }
 
   // Totals with this process's sites and scopes. Nothing if the bytes do not fit them.

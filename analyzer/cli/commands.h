@@ -15,6 +15,7 @@ struct RunOptions {
   std::optional<std::string> output;
   bool overwrite = false;
   std::optional<std::string> json;
+  std::optional<std::string> html;
   std::optional<std::string> simulate;
   std::optional<std::string> max_capture;
   std::optional<std::string> log_placement;  // "1" for standard error, or a file
@@ -31,14 +32,20 @@ struct RunOptions {
 inline constexpr int kRunFailure = 125;
 int run(const RunOptions& options);
 
-struct ReportOptions {
+struct ReadOptions {
   std::vector<std::string> runs;
   std::string format = "text";
   std::string output = "-";
 };
+
+struct ReportOptions : ReadOptions {
+  std::optional<std::string> at;
+  bool in_use = false;
+  std::optional<std::string> device;
+};
 int report(const ReportOptions& options);
 
-struct CheckOptions : ReportOptions {
+struct CheckOptions : ReadOptions {
   gates::Options gates;
 };
 int check(const CheckOptions& options);

@@ -5,22 +5,40 @@
 #include "analyzer/cli/commands.h"
 #include "analyzer/gates/gates.h"
 #include "analyzer/launch/output_files.h"
+#include "analyzer/page/page.h"
 #include "analyzer/report/warmup.h"
 
 namespace gpumem::cli {
+namespace {
+
+// The replay is kept for the page's timelines.
+struct ComparedRun {
+  ComparedRun(const std::string& name, uint64_t warmup) {
+    if (is_folder(name)) {
+      capture = capture::open_capture({name});
+      run = std::make_unique<analysis::Run>(capture, warmup);
+    }
+    report = run ? analysis::analyze(*run) : analysis::load_run({name});
+    if (const auto why = skip_warmup(report, warmup)) throw Error("{}: {}", name, *why);
+  }
+
+  capture::Capture capture;
+  std::unique_ptr<analysis::Run> run;
+  report::Report report;
+};
+
+}  // namespace
 
 int diff(const DiffOptions& options) {
   check_writable(options.output);
   launch::check_is_none_of(options.output, {options.before, options.after});
   const uint64_t warmup = gates::parse_warmup(options.warmup);
-  const auto load = [&](const std::string& run) {
-    report::Report report = analysis::load_run({run}, warmup);
-    if (const auto why = skip_warmup(report, warmup)) throw Error("{}: {}", run, *why);
-    return report;
-  };
-  const report::Report before = load(options.before);
-  write_output(options.output,
-               diff_text(compare::diff(before, load(options.after)), options.format));
+  const ComparedRun before(options.before, warmup);
+  const ComparedRun after(options.after, warmup);
+  const compare::Diff changes = compare::diff(before.report, after.report);
+  write_output(options.output, options.format == "html"
+                                   ? page::diff_page(changes, before.run.get(), after.run.get())
+                                   : diff_text(changes, options.format));
   return 0;
 }
 

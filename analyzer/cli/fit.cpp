@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "analyzer/analysis/pool_layout.h"
 #include "analyzer/base/json.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/trial.h"
@@ -12,7 +13,6 @@ namespace {
 
 // Where NVML has not told it.
 constexpr uint64_t kSimulatedContext = uint64_t{384} << 20;
-constexpr uint64_t kLikelyContext = uint64_t{512} << 20;
 
 const report::Device& fullest_device(const report::Report& report) {
   return *std::ranges::max_element(report.devices, {}, &report::Device::peak);
@@ -20,7 +20,7 @@ const report::Device& fullest_device(const report::Report& report) {
 
 // What the card has for the bytes that gpumem counts.
 uint64_t room_on(const report::Report& report, const report::Device& device) {
-  uint64_t context = report.simulated ? kSimulatedContext : kLikelyContext;
+  uint64_t context = report.simulated ? kSimulatedContext : analysis::kLikelyContext;
   for (const report::Untracked& rest :
        report.nvidia_smi.value_or(std::vector<report::Untracked>())) {
     if (!report.simulated && rest.device == device.device)

@@ -142,6 +142,7 @@ class CommandLine {
              "The capture folder (default: gpumem-PROGRAM-PID)");
     command.add_flag("--overwrite", run_.overwrite, "Replace an earlier capture in that folder");
     add_text(command, "--json", run_.json, "FILE", "Also write the JSON report to FILE");
+    add_text(command, "--html", run_.html, "FILE", "Also write the HTML report to FILE");
     add_run_options(command, run_);
     command.add_flag("-q,--quiet", run_.quiet, "Print no summary");
     add_gates(command, run_.gates);
@@ -151,8 +152,17 @@ class CommandLine {
     CLI::App& command = add("report", "Report on a run", [this] { return report(report_); });
     command.add_option("RUN", report_.runs, "Capture folders, which are merged, or a saved report")
         ->required();
-    add_output(command, report_.format, {"text", "json", "yaml", "markdown", "placement"},
-               report_.output);
+    add_output(
+        command, report_.format,
+        {"text", "json", "yaml", "markdown", "html", "placement", "perfetto", "pprof", "folded"},
+        report_.output);
+    const std::vector<CLI::Option*> options{
+        command.add_option("--at", report_.at, "The moment (default: peak)")
+            ->transform(CLI::IsMember({"peak", "failure", "exit"}, CLI::ignore_case)),
+        command.add_flag("--in-use", report_.in_use,
+                         "A pool's blocks, not the driver's allocations"),
+        add_text(command, "--device", report_.device, "DEVICE", "One device (default: all)")};
+    for (CLI::Option* option : options) option->group("For pprof and folded");
   }
 
   void define_check() {
@@ -170,7 +180,7 @@ class CommandLine {
         add("diff", "Show what changed between two runs", [this] { return diff(diff_); });
     command.add_option("OLD", diff_.before, "A capture folder or a saved report")->required();
     command.add_option("NEW", diff_.after, "Another")->required();
-    add_output(command, diff_.format, {"text", "json", "yaml", "markdown"}, diff_.output);
+    add_output(command, diff_.format, {"text", "json", "yaml", "markdown", "html"}, diff_.output);
     add_text(command, "--warmup", diff_.warmup, "N", "Compare the peaks after the first N steps");
   }
 

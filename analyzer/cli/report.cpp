@@ -2,6 +2,10 @@
 #include "analyzer/analysis/placement_log.h"
 #include "analyzer/base/error.h"
 #include "analyzer/cli/commands.h"
+#include "analyzer/exports/perfetto.h"
+#include "analyzer/exports/stacks.h"
+#include "analyzer/launch/output_files.h"
+#include "analyzer/page/page.h"
 #include "analyzer/report/json.h"
 #include "analyzer/report/markdown.h"
 #include "analyzer/report/text.h"
@@ -9,33 +13,64 @@
 namespace gpumem::cli {
 namespace {
 
-void report_placement(const ReportOptions& options) {
-  for (const Path run : options.runs) {
-    if (is_regular_file(run))
-      throw Error("{} is a file; the placement log is in the capture folder", run.string());
-    if (!exists(run)) throw Error("cannot read {}: {}", run.string(), errno_text(ENOENT));
-  }
-  const capture::Capture capture =
-      capture::open_capture({options.runs.begin(), options.runs.end()});
+using Runs = std::vector<Path>;
+
+void report_placement(const Runs& runs, const Path& output) {
+  const capture::Capture capture = analysis::load_capture(runs, "the placement log");
   std::vector<std::string> notes;
-  write_output(options.output,
+  write_output(output,
                [&](const Writer& write) { notes = analysis::write_placement_log(capture, write); });
   for (const std::string& note : notes) say("lines may be missing: " + note);
+}
+
+void report_history(const Runs& runs, const std::string& format, const Path& output) {
+  const capture::Capture capture = analysis::load_capture(runs, "--format " + format);
+  const analysis::Run run(capture, 0);
+  const report::Report report = analysis::analyze(run);
+  if (format == "html") return write_output(output, page::report_page(run, report));
+  std::vector<std::string> notes;
+  write_output(output,
+               [&](const Writer& write) { notes = exports::write_perfetto(run, report, write); });
+  std::ranges::for_each(notes, say);
+}
+
+void report_stacks(const Runs& runs, const ReportOptions& options) {
+  const exports::Selection selection = exports::select_holders(
+      analysis::load_run(runs), {options.at.value_or("peak"), options.in_use, options.device});
+  write_output(options.output,
+               options.format == "pprof" ? to_pprof(selection) : to_folded(selection));
+  std::ranges::for_each(selection.notes, say);
 }
 
 }  // namespace
 
 int report(const ReportOptions& options) {
+  const std::string& format = options.format;
+  const Runs runs(options.runs.begin(), options.runs.end());
+  const bool is_of_stacks = format == "pprof" || format == "folded";
+  if (!is_of_stacks && (options.at || options.in_use || options.device))
+    throw Error("--at, --in-use and --device go with --format pprof or folded");
+  if ((format == "pprof" || format == "perfetto") && options.output == "-" &&
+      isatty(STDOUT_FILENO) != 0)
+    throw Error("--format {} is not text; give -o FILE", format);
   check_writable(options.output);
-  if (options.format == "placement") {
-    report_placement(options);
-    return 0;
+  // A saved report may be written over itself in its own form, which loses nothing.
+  if (format != "json" && format != "yaml")
+    launch::check_is_none_of(options.output, {options.runs.begin(), options.runs.end()});
+
+  if (format == "placement") {
+    report_placement(runs, options.output);
+  } else if (format == "html" || format == "perfetto") {
+    report_history(runs, format, options.output);
+  } else if (is_of_stacks) {
+    report_stacks(runs, options);
+  } else {
+    const report::Report report = analysis::load_run(runs);
+    write_output(options.output, format == "json"       ? to_json(report)
+                                 : format == "yaml"     ? to_yaml(report)
+                                 : format == "markdown" ? to_markdown(report)
+                                                        : to_text(report));
   }
-  const report::Report report = analysis::load_run({options.runs.begin(), options.runs.end()});
-  write_output(options.output, options.format == "json"       ? to_json(report)
-                               : options.format == "yaml"     ? to_yaml(report)
-                               : options.format == "markdown" ? to_markdown(report)
-                                                              : to_text(report));
   return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "analyzer/launch/output_files.h"
 #include "analyzer/launch/output_folder.h"
 #include "analyzer/launch/program.h"
+#include "analyzer/page/page.h"
 #include "analyzer/report/json.h"
 #include "analyzer/report/text.h"
 #include "gpumem/format/folder.h"
@@ -40,9 +41,16 @@ launch::StopRule export_settings(const RunOptions& options) {
 Path claim_outputs(const RunOptions& options, const Path& program,
                    const format::RunIdentity& identity) {
   const std::optional<Path> chosen = chosen_folder(options);
-  if (options.json) launch::check_output_file(*options.json, chosen);
+  for (const auto& output : {options.json, options.html}) {
+    if (output) launch::check_output_file(*output, chosen);
+  }
+  if (options.html && options.html == options.json)
+    throw Error("--json and --html both write to {}; name another file", *options.html);
+  launch::check_is_none_of(options.html, {options.json});
+  if (chosen) launch::check_is_none_of(options.html, {*chosen / format::kReportName});
   const std::optional<Path> log =
       launch::export_placement(options.log_placement, chosen, options.json);
+  if (log) launch::check_is_none_of(options.html, {*log});
   const auto start_log = [&](bool joined) {
     if (log) launch::start_placement_log(*log, joined);
   };
@@ -55,12 +63,12 @@ Path claim_outputs(const RunOptions& options, const Path& program,
   return folder;
 }
 
-bool names_a_descriptor(const std::string& path) {
-  return path == "-" || path.starts_with("/dev/") || path.starts_with("/proc/");
+bool names_a_descriptor(const std::optional<std::string>& path) {
+  return path && (*path == "-" || path->starts_with("/dev/") || path->starts_with("/proc/"));
 }
 
 std::optional<gates::Gates> prepare_gates(const RunOptions& options) {
-  for (const auto& output : {options.json, options.log_placement})
+  for (const auto& output : {options.json, options.html, options.log_placement})
     launch::check_is_none_of(output, {options.gates.baseline, options.gates.budget});
   return gates::prepare(options.gates);
 }
@@ -68,7 +76,9 @@ std::optional<gates::Gates> prepare_gates(const RunOptions& options) {
 report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
-  report::Report report = analysis::analyze(capture::open_capture({folder}), warmup);
+  const capture::Capture capture = capture::open_capture({folder});
+  const analysis::Run replayed(capture, warmup);
+  report::Report report = analysis::analyze(replayed);
   if (!options.quiet) std::ranges::for_each(report::summary_lines(report), say);
 
   const std::string json = report::to_json(report);
@@ -79,6 +89,7 @@ report::Report conclude(const RunOptions& options, const Path& folder, uint64_t 
   } else {
     write_output(saved, json);
   }
+  if (options.html) write_output(*options.html, page::report_page(replayed, report));
   if (!options.quiet) say("for more: " + command_line({"gpumem", "report", folder.string()}));
   return report;
 }
@@ -130,9 +141,9 @@ int run(const RunOptions& options) {
   const launch::Sampling sampling =
       launch::prepare_sampling(folder, identity.origin.view(), options.simulate.has_value());
   launch::Stopper stopper(rule, folder);
-  const report::Exit exit =
-      launch::run_child(program, options.command, options.json && names_a_descriptor(*options.json),
-                        stopper, sampling);
+  const report::Exit exit = launch::run_child(
+      program, options.command,
+      names_a_descriptor(options.json) || names_a_descriptor(options.html), stopper, sampling);
   const int own_status = exit.signal ? 128 + *exit.signal : exit.code.value_or(0);
   const int status = stopper.reason() ? 0 : own_status;
 

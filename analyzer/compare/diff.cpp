@@ -242,6 +242,7 @@ Diff diff(const Report& before, const Report& after) {
     DeviceDiff& device = result.devices.emplace_back(device_diff({old, now}, {before, after}));
     device.device = account->device.device;
     device.host = account->device.host;
+    device.host_before = old.device.host;
     if (&old == &none || &now == &none) device.only_in = &old == &none ? "after" : "before";
     if (old.device.name && now.device.name && old.device.name != now.device.name) {
       result.warnings.push_back(fmt::format("{} was {} and is now {}", device.device,

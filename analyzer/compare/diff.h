@@ -39,7 +39,8 @@ struct LayerDiff {
 struct DeviceDiff {
   std::string device;
   std::optional<std::string> host;
-  std::optional<std::string> only_in;  // "before" or "after"
+  std::optional<std::string> host_before;  // not in the JSON
+  std::optional<std::string> only_in;      // "before" or "after"
   Pair peak;
   Pair in_use_peak;
   Pair current;

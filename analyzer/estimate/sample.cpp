@@ -55,10 +55,7 @@ Sample read_sample(const Path& folder, uint64_t batch) {
   Sample sample;
   sample.name = folder.string();
   sample.batch = batch;
-  if (!exists(folder)) throw Error("cannot read {}: {}", sample.name, errno_text(ENOENT));
-  if (!is_directory(folder))
-    throw Error("{} is a file; an estimate needs the events in the capture folder", sample.name);
-  const capture::Capture capture = capture::open_capture({folder});
+  const capture::Capture capture = analysis::load_capture({folder}, "an estimate");
   const analysis::Run run(capture, 0);
   const report::Report report = analysis::analyze(run);
   check_run(sample.name, report);
@@ -85,8 +82,7 @@ Sample read_sample(const Path& folder, uint64_t batch) {
   if (summary.has_pool_totals(format::in_use_of(part.account)))
     throw Error("{} ran JAX, which does not tell its blocks", sample.name);
 
-  sample.trace =
-      layers::read_trace(capture, run.sites, part.process, run.growth.step_of(part.process).first);
+  sample.trace = run.read_trace(part.process);
   std::erase_if(sample.trace.blocks,
                 [&](const layers::Block& block) { return block.device != part.account; });
   std::erase_if(sample.trace.heights,

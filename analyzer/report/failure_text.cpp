@@ -17,18 +17,6 @@ constexpr size_t kHoldersShown = 5;
 constexpr size_t kHoldersInSummary = 3;
 constexpr size_t kOthersShown = 5;
 
-// The one to explain: the last of the first process that did not recover, or else the very first.
-const OutOfMemory* main_failure(const Report& report) {
-  if (!report.detail || report.detail->out_of_memory.empty()) return nullptr;
-  const OutOfMemory* chosen = nullptr;
-  for (const OutOfMemory& failure : report.detail->out_of_memory) {
-    const bool same =
-        chosen == nullptr || (chosen->pid == failure.pid && chosen->host == failure.host);
-    if (!failure.recovered && same) chosen = &failure;
-  }
-  return chosen != nullptr ? chosen : report.detail->out_of_memory.data();
-}
-
 std::string place_of(const OutOfMemory& failure) {
   if (failure.device == "managed") return "managed memory";
   return failure.device == "CPU:0" ? "pinned host memory"
@@ -40,42 +28,11 @@ std::string asker_of(const Report& report, const OutOfMemory& failure) {
   return report.processes.size() > 1 ? fmt::format("process {}", failure.pid) : "the program";
 }
 
-std::string request_text(const Report& report, const OutOfMemory& failure) {
-  return fmt::format(
-      "{} {} asked for {} {} {} and {}",
-      failure.recovered ? "Out of memory, recovered:" : "OUT OF MEMORY:", asker_of(report, failure),
-      human_size(failure.requested), failure.device.starts_with("GPU") ? "on" : "of",
-      place_of(failure),
-      failure.recovered ? "was refused, but a later request succeeded" : "did not recover");
-}
-
 const Device* card_of(const Report& report, const OutOfMemory& failure) {
   const auto found = std::ranges::find_if(report.devices, [&](const Device& device) {
     return device.device == failure.device && device.host == failure.host;
   });
   return found != report.devices.end() && found->capacity ? &*found : nullptr;
-}
-
-std::string held_text(const Report& report, const OutOfMemory& failure) {
-  const Device* card = card_of(report, failure);
-  return human_size(bytes_of(failure.holders)) +
-         (card != nullptr ? " of the card's " + human_size(card->capacity.value_or(0)) : "");
-}
-
-// Empty where the holders say it all.
-std::string cause_text(const Report& report, const OutOfMemory& failure) {
-  if (failure.pool) return verdict_sentence(*failure.pool);
-  const Device* card = card_of(report, failure);
-  if (card == nullptr) return "";
-  const uint64_t capacity = card->capacity.value_or(0);
-  const uint64_t room = capacity - std::min(capacity, bytes_of(failure.holders));
-  if (failure.requested > capacity) return "The request alone is larger than the card.";
-  if (failure.requested > room)
-    return fmt::format("That is {} more than was left.", human_size(failure.requested - room));
-  return fmt::format(
-      "By these figures {} was left, so the rest went to what gpumem does not count: contexts, "
-      "loaded code, pools' reserves or other programs.",
-      human_size(room));
 }
 
 std::string others_text(const Report& report, const OutOfMemory& shown) {
@@ -95,6 +52,47 @@ std::string others_text(const Report& report, const OutOfMemory& shown) {
 }
 
 }  // namespace
+
+const OutOfMemory* main_failure(const Report& report) {
+  if (!report.detail || report.detail->out_of_memory.empty()) return nullptr;
+  const OutOfMemory* chosen = nullptr;
+  for (const OutOfMemory& failure : report.detail->out_of_memory) {
+    const bool same =
+        chosen == nullptr || (chosen->pid == failure.pid && chosen->host == failure.host);
+    if (!failure.recovered && same) chosen = &failure;
+  }
+  return chosen != nullptr ? chosen : report.detail->out_of_memory.data();
+}
+
+std::string request_text(const Report& report, const OutOfMemory& failure) {
+  return fmt::format(
+      "{} {} asked for {} {} {} and {}",
+      failure.recovered ? "Out of memory, recovered:" : "OUT OF MEMORY:", asker_of(report, failure),
+      human_size(failure.requested), failure.device.starts_with("GPU") ? "on" : "of",
+      place_of(failure),
+      failure.recovered ? "was refused, but a later request succeeded" : "did not recover");
+}
+
+std::string held_text(const Report& report, const OutOfMemory& failure) {
+  const Device* card = card_of(report, failure);
+  return human_size(bytes_of(failure.holders)) +
+         (card != nullptr ? " of the card's " + human_size(card->capacity.value_or(0)) : "");
+}
+
+std::string cause_text(const Report& report, const OutOfMemory& failure) {
+  if (failure.pool) return verdict_sentence(*failure.pool);
+  const Device* card = card_of(report, failure);
+  if (card == nullptr) return "";
+  const uint64_t capacity = card->capacity.value_or(0);
+  const uint64_t room = capacity - std::min(capacity, bytes_of(failure.holders));
+  if (failure.requested > capacity) return "The request alone is larger than the card.";
+  if (failure.requested > room)
+    return fmt::format("That is {} more than was left.", human_size(failure.requested - room));
+  return fmt::format(
+      "By these figures {} was left, so the rest went to what gpumem does not count: contexts, "
+      "loaded code, pools' reserves or other programs.",
+      human_size(room));
+}
 
 std::string failure_section(const Report& report) {
   const OutOfMemory* failure = main_failure(report);

@@ -126,6 +126,8 @@ Stack telling_frames(const Stack& stack) {
   return frames.empty() ? stack : frames;
 }
 
+bool has_own_frames(const Stack& stack) { return !own_frames(stack).empty(); }
+
 std::optional<std::string> framework_function(const Stack& stack) {
   // These are PyTorch's modes, which only pass a call on.
   const auto first = std::ranges::find_if(stack, [](const Frame& frame) {

@@ -16,6 +16,9 @@ inline std::string function_name(const Frame& frame) {
 // ones, or what comes before main.
 Stack telling_frames(const Stack& stack);
 
+// If not, its telling frames are a framework's.
+bool has_own_frames(const Stack& stack);
+
 // The innermost Python frame's, if it is a framework's and the program's own lie further out.
 std::optional<std::string> framework_function(const Stack& stack);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/report/failure_text.h"
 #include "analyzer/report/holder_text.h"
@@ -118,6 +119,14 @@ std::string caveat_section(const Report& report) {
 }
 
 }  // namespace
+
+std::string process_label(const Report& report, const Process& process) {
+  const std::string name = process.rank              ? fmt::format("rank {}", *process.rank)
+                           : process.command.empty() ? "process"
+                                                     : Path(process.command[0]).filename().string();
+  const bool one_host = report.processes.front().host == report.processes.back().host;
+  return fmt::format("{} (pid {}{})", name, process.pid, one_host ? "" : " on " + process.host);
+}
 
 std::string peak_text(const Level& level) {
   if (!level.peak_bounds || level.peak_bounds->empty()) return human_size(level.peak);

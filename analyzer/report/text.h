@@ -19,6 +19,7 @@ std::string outcome(const Report& report);  // "exited with status 1"
 std::optional<std::string> why_incomplete(const Report& report);
 std::string outcome_sentence(const Report& report);
 std::string simulated_sentence(const Simulated& simulated);
+std::string process_label(const Report& report, const Process& process);  // "rank 1 (pid 417)"
 std::string peak_text(const Level& level);
 std::string share_of_card(const Device& device);
 std::string calls(const Device& device);

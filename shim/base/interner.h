@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "shim/base/flat_map.h"
+#include "gpumem/base/flat_map.h"
 
 namespace gpumem::shim {
 

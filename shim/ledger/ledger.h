@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "gpumem/base/flat_map.h"
 #include "gpumem/format/layers.h"
-#include "shim/base/flat_map.h"
 #include "shim/record/recorder.h"
 
 namespace gpumem::shim {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "shim/base/flat_map.h"
+#include "gpumem/base/flat_map.h"
 #include "shim/base/interner.h"
 #include "shim/ledger/ledger.h"
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
+#include "gpumem/base/flat_map.h"
 #include "gpumem/format/placement.h"
-#include "shim/base/flat_map.h"
 
 namespace gpumem::shim {
 

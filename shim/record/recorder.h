@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "gpumem/base/flat_map.h"
 #include "gpumem/format/totals.h"
-#include "shim/base/flat_map.h"
 #include "shim/base/interner.h"
 #include "shim/record/clock.h"
 #include "shim/record/destination.h"

@@ -83,22 +83,6 @@ inline const char* allocation_name(uint32_t kind) {
   return kNames[kind < std::size(kNames) ? kind : 0];
 }
 
-inline Text operation_name(const Placement& entry, std::string_view kernel) {
-  const auto end = [](Account place) { return place == kHost ? 'H' : 'D'; };
-  switch (entry.operation) {
-    case Operation::kernel:
-    case Operation::framework_operator: break;
-    case Operation::graph: return Text("GraphLaunch");
-    case Operation::copy: return Text::format("Memcpy%cto%c", end(entry.from), end(entry.to));
-    case Operation::memset: return Text("Memset");
-    case Operation::host_function: return Text("HostFunc");
-    case Operation::allocation: return Text(allocation_name(entry.what));
-  }
-  Vec<char> safe;
-  put_printable(kernel, [&](std::string_view piece) { (void)safe.append(piece); });
-  return Text({safe.data(), safe.size()});
-}
-
 inline Text details(const Placement& entry) {
   if (entry.operation == Operation::framework_operator) return Text("PyTorch operator");
   if (entry.operation == Operation::allocation)
@@ -121,11 +105,27 @@ inline Text details(const Placement& entry) {
 
 }  // namespace detail
 
+inline Text operation_name(const Placement& entry, std::string_view kernel) {
+  const auto end = [](Account place) { return place == kHost ? 'H' : 'D'; };
+  switch (entry.operation) {
+    case Operation::kernel:
+    case Operation::framework_operator: break;
+    case Operation::graph: return Text("GraphLaunch");
+    case Operation::copy: return Text::format("Memcpy%cto%c", end(entry.from), end(entry.to));
+    case Operation::memset: return Text("Memset");
+    case Operation::host_function: return Text("HostFunc");
+    case Operation::allocation: return Text(detail::allocation_name(entry.what));
+  }
+  Vec<char> safe;
+  put_printable(kernel, [&](std::string_view piece) { (void)safe.append(piece); });
+  return Text({safe.data(), safe.size()});
+}
+
 // It begins as TensorFlow's does. `kernel` is demangled; `owner` is "", or such as ", rank 3".
 inline Text placement_line(const Placement& entry, std::string_view kernel, const char* owner) {
   return Text::format(
       "Executing op %s in device /job:localhost/replica:0/task:0/device:%s (%s%s)\n",
-      detail::operation_name(entry, kernel).c_str(), detail::place_name(entry.device).c_str(),
+      operation_name(entry, kernel).c_str(), detail::place_name(entry.device).c_str(),
       detail::details(entry).c_str(), owner);
 }
 

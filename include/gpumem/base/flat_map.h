@@ -8,7 +8,7 @@
 
 #include "gpumem/base/vec.h"
 
-namespace gpumem::shim {
+namespace gpumem {
 
 template <class T>
 uint64_t key_of(T* handle) {
@@ -24,6 +24,8 @@ class FlatMap {
     Slot& slot = slots_[probe(key)];
     return slot.key == kEmpty ? nullptr : &slot.value;
   }
+
+  const Value* find(uint64_t key) const { return const_cast<FlatMap*>(this)->find(key); }
 
   // The value under `key`, and whether it was added just now. Null without memory.
   std::pair<Value*, bool> emplace(uint64_t key) {
@@ -119,4 +121,4 @@ class FlatMap {
   int shift_ = 63;
 };
 
-}  // namespace gpumem::shim
+}  // namespace gpumem

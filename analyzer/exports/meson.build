@@ -1,0 +1,1 @@
+view_sources += files('folded.cpp', 'perfetto.cpp', 'pprof.cpp', 'selection.cpp')

@@ -1,0 +1,1 @@
+view_sources += files('history.cpp', 'segment_map.cpp', 'slots.cpp', 'spans.cpp', 'track.cpp')

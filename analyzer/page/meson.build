@@ -1,0 +1,34 @@
+view_sources += files(
+  'diff_page.cpp',
+  'document.cpp',
+  'report_page.cpp',
+  'site_list.cpp',
+  'tables.cpp',
+  'verdict.cpp',
+)
+
+# The scripts, in the order in which they run.
+web = files(
+  'web/page.html',
+  'web/page.css',
+  'web/dom.js',
+  'web/numbers.js',
+  'web/model.js',
+  'web/table.js',
+  'web/flame.js',
+  'web/chart_paint.js',
+  'web/chart.js',
+  'web/segments.js',
+  'web/header.js',
+  'web/holders.js',
+  'web/report.js',
+  'web/diff.js',
+  'web/main.js',
+)
+analyzer_dependencies += declare_dependency(
+  link_with: static_library(
+    'page_template',
+    custom_target(input: web, output: 'page_template.c', command: [python, files('embed.py'), '@OUTPUT@', '@INPUT@']),
+    override_options: ['unity=off'],
+  ),
+)

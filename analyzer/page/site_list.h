@@ -1,0 +1,43 @@
+// A page's sites. Their stacks share their frames and their outer ends.
+#pragma once
+
+#include <map>
+
+#include "analyzer/analysis/site_table.h"
+#include "analyzer/base/json.h"
+
+namespace gpumem::page {
+
+class SiteList {
+ public:
+  // The first to be added are the last to lose their callers, when room runs out.
+  size_t add(const report::Site& site);
+  // It may be history::kSmallerSites.
+  size_t add(const analysis::SiteTable& sites, analysis::Group group);
+  size_t add_smaller_sites() { return add_nameless("(smaller sites)"); }
+
+  // [site, bytes, count] for each, with the smallest of a long list as one.
+  Json holders(const report::Sites& sites);
+
+  void write(Json& data) const;
+
+ private:
+  size_t add_nameless(const char* label);
+  size_t add_row(const Json& row);
+  size_t text(const std::string& value);
+  size_t frame(const report::Frame& frame, bool is_own);
+  size_t node(size_t parent, size_t frame);
+
+  std::map<std::string, size_t> text_numbers_;
+  std::map<std::pair<report::Frame, bool>, size_t> frame_numbers_;
+  std::map<std::pair<size_t, size_t>, size_t> node_numbers_;
+  std::map<std::string, size_t> row_numbers_;
+  std::map<analysis::Group, size_t> group_numbers_;
+  Json texts_ = Json::array();
+  Json frames_ = Json::array();
+  std::vector<size_t> nodes_{0, 0};  // parent and frame; the first is the root
+  Json rows_ = Json::array();
+  size_t bytes_ = 0;  // about what they come to as text
+};
+
+}  // namespace gpumem::page

@@ -1,0 +1,184 @@
+#include "analyzer/page/tables.h"
+
+#include "analyzer/base/strings.h"
+#include "analyzer/report/site_text.h"
+#include "analyzer/report/text.h"
+
+namespace gpumem::page {
+namespace {
+
+using report::device_label;
+using report::Report;
+
+// A column's kind is "text", "bytes", "signed" or "count". A null cell is not known.
+class Sheet {
+ public:
+  // It is sorted by the column `key` at first, and keeps the rows that are largest there.
+  Sheet(const char* title, size_t key, Json::initializer_list_t columns)
+      : title_(title), key_(key), columns_(Json::array(columns)) {}
+
+  void add_column(const std::string& name, const char* kind) { columns_.push_back({name, kind}); }
+  Json& add(Json::initializer_list_t cells) { return rows_.emplace_back(Json::array(cells)); }
+
+  void write(Json& tables, const char* note = "") {
+    constexpr size_t kRoom = size_t{256} << 10;
+    constexpr size_t kLongestCell = 500;
+    if (rows_.empty()) return;
+    std::ranges::stable_sort(rows_, std::greater(), [&](const Json& row) {
+      return row[key_].is_null() ? 0 : std::abs(row[key_].get<double>());
+    });
+    Json shown = Json::array();
+    for (size_t bytes = 0; shown.size() < rows_.size() && bytes < kRoom;
+         bytes += shown.back().size() * 6) {
+      for (Json& cell : shown.emplace_back(std::move(rows_[shown.size()]))) {
+        if (!cell.is_string()) continue;
+        cell = report::shortened(cell, kLongestCell);
+        bytes += cell.get_ref<const std::string&>().size();
+      }
+    }
+    tables.push_back({{"title", title_},
+                      {"note", note},
+                      {"key", key_},
+                      {"columns", columns_},
+                      {"rows", shown},
+                      {"more", rows_.size() - shown.size()}});
+  }
+
+ private:
+  const char* title_;
+  size_t key_;
+  Json columns_;
+  std::vector<Json> rows_;
+};
+
+Json column(const char* name, const char* kind = "text") { return Json::array({name, kind}); }
+
+void add_layers(const std::vector<report::Layer>& layers, Json& tables) {
+  Sheet sheet("Layers", 3,
+              {column("layer"), column("class"), column("device"), column("sum", "bytes")});
+  for (size_t type = 0; type < report::kLayerTypes; ++type)
+    sheet.add_column(report::type_words(type), "bytes");
+  for (const report::Layer& layer : layers) {
+    Json& row = sheet.add(
+        {layer.name, layer.type, device_label(layer.device, layer.host), layer.bytes.sum()});
+    for (size_t type = 0; type < report::kLayerTypes; ++type) row.push_back(layer.bytes[type]);
+  }
+  sheet.write(tables, "Each figure is the most that the layer had of that type at one time.");
+}
+
+void add_leaks(const Report& report, const report::RunDetail& detail, Json& tables) {
+  Sheet sheet("Leaks", 3,
+              {column("site"), column("memory"), column("library"), column("bytes", "bytes"),
+               column("blocks", "count")});
+  const auto add = [&](const std::string& where, const std::optional<report::Sites>& leaks) {
+    for (const report::Site& site : folded(leaks.value_or(report::Sites())))
+      sheet.add(
+          {one_line(site), where, site.library.value_or(""), site.bytes, encode_json(site.count)});
+  };
+  for (const report::Device& device : report.devices) {
+    if (device.detail) add(device_label(device.device, device.host), device.detail->leaks);
+  }
+  for (const report::OtherMemory& other : detail.other_memory) add(other.memory, other.leaks);
+  sheet.write(tables, "Allocations that the program never freed.");
+}
+
+void add_scopes(const std::vector<report::Scope>& scopes, Json& tables) {
+  Sheet sheet(
+      "Scopes", 3,
+      {column("scope"), column("device"), column("calls", "count"), column("peak", "bytes"),
+       column("net", "signed"), column("in-use peak", "bytes"), column("in-use net", "signed")});
+  for (const report::Scope& scope : scopes) {
+    const auto& pool = scope.in_use;
+    sheet.add({scope.name, device_label(scope.device, scope.host), scope.calls, scope.peak,
+               scope.net, pool ? Json(pool->peak) : Json(), pool ? Json(pool->net) : Json()});
+  }
+  sheet.write(
+      tables,
+      "The peak is the process's while the scope was open; net is what its calls left behind.");
+}
+
+void add_kernels(const Report& report, Json& tables) {
+  Sheet sheet("Kernels", 2, {column("kernel"), column("device"), column("launches", "count")});
+  for (const report::Kernel& kernel : report.kernels)
+    sheet.add({kernel.name, device_label(kernel.device, kernel.host), kernel.launches});
+  sheet.write(tables);
+}
+
+void add_processes(const Report& report, Json& tables) {
+  Sheet sheet(
+      "Processes", 3,
+      {column("process"), column("command"), column("device"), column("peak", "bytes"),
+       column("in-use peak", "bytes"), column("at the end", "bytes"),
+       column("allocations", "count"), column("failed", "count"), column("launches", "count")});
+  for (const report::Process& process : report.processes) {
+    for (const report::Device& device : process.devices) {
+      Json in_use;
+      if (device.detail && device.detail->in_use) in_use = device.detail->in_use->peak;
+      sheet.add({process_label(report, process), command_line(process.command), device.device,
+                 device.peak, in_use, device.current, device.allocations, device.failed_allocations,
+                 encode_json(device.launches)});
+    }
+  }
+  sheet.write(
+      tables,
+      "Each process's own figures. A device's peak is that of one moment, and so not their sum.");
+}
+
+Sheet change_sheet(const char* title, const char* what) {
+  return {title,
+          5,
+          {column(what), column("device"), column("figure"), column("old", "bytes"),
+           column("new", "bytes"), column("change", "signed")}};
+}
+
+}  // namespace
+
+Json tables_of(const Report& report) {
+  Json tables = Json::array();
+  if (const auto& detail = report.detail) {
+    if (detail->layers) add_layers(*detail->layers, tables);
+    add_leaks(report, *detail, tables);
+    add_scopes(detail->scopes, tables);
+  }
+  add_kernels(report, tables);
+  add_processes(report, tables);
+  return tables;
+}
+
+Json tables_of(const compare::Diff& diff) {
+  Sheet layers = change_sheet("Layers", "layer");
+  Sheet scopes = change_sheet("Scopes", "scope");
+  Sheet libraries = change_sheet("Libraries", "library");
+  for (const compare::DeviceDiff& device : diff.devices) {
+    const auto add = [&](Sheet& sheet, const std::string& name, const std::string& figure,
+                         const compare::Pair& pair) {
+      if (!pair.differs()) return;
+      Json change;
+      if (pair.before && pair.after)
+        change = static_cast<int64_t>(static_cast<uint64_t>(*pair.after) - *pair.before);
+      sheet.add({name, device_label(device.device, device.host), figure, encode_json(pair.before),
+                 encode_json(pair.after), change});
+    };
+    for (const compare::LayerDiff& layer :
+         device.layers.value_or(std::vector<compare::LayerDiff>())) {
+      for (size_t type = 0; type < report::kLayerTypes; ++type)
+        add(layers, layer.name, report::type_words(type), layer.bytes[type]);
+    }
+    for (const compare::ScopeDiff& scope : device.scopes) {
+      add(scopes, scope.name, "peak", scope.peak);
+      add(scopes, scope.name, "in-use peak", scope.in_use_peak);
+      add(scopes, scope.name, "net", scope.net);
+    }
+    for (const compare::LibraryDiff& library : device.libraries) {
+      const std::string name = library.library.value_or("(unknown)");
+      add(libraries, name, "at the peak", library.at_peak);
+      add(libraries, name, "its own peak", library.peak);
+      add(libraries, name, "leaked", library.leaked);
+    }
+  }
+  Json tables = Json::array();
+  for (Sheet* sheet : {&layers, &scopes, &libraries}) sheet->write(tables);
+  return tables;
+}
+
+}  // namespace gpumem::page

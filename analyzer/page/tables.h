@@ -1,0 +1,13 @@
+// A page's sortable tables.
+#pragma once
+
+#include "analyzer/base/json.h"
+#include "analyzer/compare/diff.h"
+
+namespace gpumem::page {
+
+// Those that have rows. The table of sites follows the moment, so the script makes that.
+Json tables_of(const report::Report& report);
+Json tables_of(const compare::Diff& diff);
+
+}  // namespace gpumem::page

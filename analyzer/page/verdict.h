@@ -1,0 +1,14 @@
+// What a page opens with.
+#pragma once
+
+#include "analyzer/base/json.h"
+#include "analyzer/report/report.h"
+
+namespace gpumem::page {
+
+// The sentence, and the lines under it.
+Json verdict_of(const report::Report& report);
+Json banners_of(const report::Report& report);
+Json findings_of(const report::Report& report);
+
+}  // namespace gpumem::page
