@@ -14,6 +14,8 @@ shim_core_sources = files(
   'record/summary_writer.cpp',
   'scopes/scope_name.cpp',
   'scopes/scopes.cpp',
+  'stacks/frame_rule.cpp',
+  'stacks/walker.cpp',
 )
 
 shim_sources = files(

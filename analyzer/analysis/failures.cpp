@@ -48,7 +48,10 @@ std::vector<Failures::Failure> Failures::of(size_t process, const format::Totals
                                                 {},
                                                 {}});
     for (const format::Failure::Holder& holder : saved->holders) {
-      failure.holders[sites_.group(process, holder.site)] += holder.holding;
+      Holdings& holdings = format::is_in_use(totals.site(holder.site).account)
+                               ? failure.in_use_holders
+                               : failure.holders;
+      holdings[sites_.group(process, holder.site)] += holder.holding;
     }
   }
   std::ranges::sort(all, {}, &Failure::number);

@@ -53,7 +53,7 @@ class Failures {
     std::deque<Failure> kept;
   };
 
-  void add(size_t process, const capture::NumberedEvent& event);
+  [[gnu::noinline]] void add(size_t process, const capture::NumberedEvent& event);
 
   const capture::Capture& capture_;
   const DeviceMap& map_;

@@ -80,10 +80,11 @@ void add_pool_findings(const Run& run, report::Report& report) {
                        "JAX gives only its totals, and shares a device with another pool; the peak "
                        "of their sum may be higher than in_use says"});
     }
-    if (const auto refusals = summary.refusals(); !refusals.empty() && run.is_thinned(process)) {
+    if (const auto refusals = summary.refusals();
+        !refusals.empty() && run.was_dropped(process, refusals[0].events)) {
       findings.insert({"pool_refused", fmt::format("a pool refused {} without asking the driver; "
                                                    "who held it then was dropped from the capture",
-                                                   human_size(refusals.back().size))});
+                                                   human_size(refusals[0].size))});
     }
   }
   std::ranges::copy(findings, std::back_inserter(report.findings));

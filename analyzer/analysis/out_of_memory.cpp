@@ -80,9 +80,10 @@ using ByTime = std::multimap<uint64_t, TimedFailure>;
 void add_refusals(const Run& run, size_t process, ByTime& by_time) {
   const capture::Summary& summary = run.process(process);
   std::vector<capture::PoolFailure> refusals = summary.refusals();
-  if (refusals.empty() || run.is_thinned(process)) return;
+  std::erase_if(refusals, [&](const auto& one) { return run.was_dropped(process, one.events); });
+  if (refusals.empty()) return;
   if (refusals.size() > Failures::kKeptAtEachEnd)
-    refusals.erase(refusals.begin(), refusals.end() - Failures::kKeptAtEachEnd);
+    refusals.erase(refusals.begin() + 1, refusals.end() - (Failures::kKeptAtEachEnd - 1));
   PoolLayout layout(run.capture, run.sites, process);
   for (const capture::PoolFailure& refusal : refusals) {
     std::optional<report::Fragmentation> pool = layout.at(refusal.events, refusal.device);

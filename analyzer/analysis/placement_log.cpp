@@ -24,7 +24,7 @@ class Lines {
     }
   }
 
-  void on_event(size_t process, const format::Event& event) {
+  [[gnu::noinline]] void on_event(size_t process, const format::Event& event) {
     format::Placement entry;
     if (event.type != format::EventType::placement || !entry.decode(event.payload)) return;
     for (format::Account* place : {&entry.device, &entry.from, &entry.to}) {

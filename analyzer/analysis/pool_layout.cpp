@@ -1,5 +1,7 @@
 #include "analyzer/analysis/pool_layout.h"
 
+#include "analyzer/base/progress.h"
+
 namespace gpumem::analysis {
 namespace {
 
@@ -27,8 +29,7 @@ void PoolLayout::apply(const format::Event& event) {
   taken_[site.account] += change.bytes;
   const bool added = change.count == 1;
   if (format::is_in_use(site.account)) {
-    if (added && blocks_.set(event.address, {event.size, event.site}) == nullptr)
-      throw std::bad_alloc();
+    if (added) blocks_.set(event.address, {event.size, event.site});
     if (!added) blocks_.erase(event.address);
     return;
   }
@@ -49,8 +50,20 @@ Holdings PoolLayout::holders(format::Account account) const {
   return holdings;
 }
 
+void PoolLayout::start_from(const format::Totals& opening) {
+  for (size_t index = 0; index < held_.size(); ++index)
+    held_[index] = opening.sites()[index].held.now();
+  for (format::Account account = 0; account < format::kAccounts; ++account)
+    taken_[account] = opening.counters(account).current;
+}
+
 void PoolLayout::advance(uint64_t events) {
+  Progress progress("laying out the pool");
   for (; events_ < events && log_.step() != capture::ProcessLog::Step::end; log_.advance()) {
+    if (log_.step() == capture::ProcessLog::Step::opening) {
+      start_from(log_.opening());
+      progress.show(events_, events);
+    }
     if (log_.step() != capture::ProcessLog::Step::event) continue;
     events_ = log_.event().number;
     time_ = log_.time();
@@ -61,7 +74,9 @@ void PoolLayout::advance(uint64_t events) {
 std::optional<std::vector<Segment>> PoolLayout::segments_at(uint64_t events,
                                                             format::Account device) {
   advance(events);
-  if (events_ < events || summary_.has_pool_totals(format::in_use_of(device))) return std::nullopt;
+  if (events_ < events || log_.dropped_events() > 0 ||
+      summary_.has_pool_totals(format::in_use_of(device)))
+    return std::nullopt;
   std::vector<Stretch> stretches;
   for (const auto& [start, segment] : segments_) {
     if (record(segment.site).account != device) continue;

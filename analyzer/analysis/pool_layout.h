@@ -24,7 +24,6 @@ struct Segment {
   std::vector<Block> blocks = {};  // in order
 };
 
-// Of a process none of whose events was dropped.
 class PoolLayout {
  public:
   PoolLayout(const capture::Capture& capture, const SiteTable& sites, size_t process);
@@ -35,8 +34,8 @@ class PoolLayout {
   uint64_t taken(format::Account device) const { return taken_[device]; }
   Holdings holders(format::Account account) const;
   uint64_t time() const { return time_; }
-  // Nothing if a block lies in no known segment, as in a capture from before the addresses of
-  // mapped ones were recorded.
+  // Nothing if events were dropped, or a block lies in no known segment, as in a capture from
+  // before the addresses of mapped ones were recorded.
   std::optional<std::vector<Segment>> segments_at(uint64_t events, format::Account device);
   std::optional<report::Fragmentation> at(uint64_t events, format::Account device);
 
@@ -46,6 +45,7 @@ class PoolLayout {
     format::SiteId site;
   };
 
+  void start_from(const format::Totals& opening);
   void apply(const format::Event& event);
   const capture::SiteRecord& record(format::SiteId site) const {
     return summary_.sites[index_of(site)];

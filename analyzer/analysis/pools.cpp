@@ -35,7 +35,14 @@ void Pools::note(size_t process, const capture::NumberedEvent& event) {
       device.fullest = device.now;
     return;
   }
+  note_driver(process, event);
+}
 
+void Pools::note_driver(size_t process, const capture::NumberedEvent& event) {
+  ProcessState& state = processes_[process];
+  const capture::SiteRecord& site = capture_.processes[process].sites[index_of(event.site)];
+  const format::Holding change = change_of(event);
+  DeviceState& device = state.devices[site.account];
   const bool is_segment = site.role == format::Role::pool_segment;
   if (is_segment) device.now.reserved += change.bytes;
   if (event.type == EventType::move_out) {

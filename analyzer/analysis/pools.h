@@ -71,6 +71,7 @@ class Pools {
 
   void start();
   void note(size_t process, const capture::NumberedEvent& event);
+  [[gnu::noinline]] void note_driver(size_t process, const capture::NumberedEvent& event);
   void adopt(size_t process, const Allocation& allocation);
   void enqueue(const Change& change);
   void count_oldest();

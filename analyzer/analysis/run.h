@@ -36,6 +36,10 @@ class Run {
   report::Level level(size_t index) const;
 
   bool is_thinned(size_t process) const { return replay.log(process).dropped_events() > 0; }
+  // Whether the moment after that many of its events lies before its log.
+  bool was_dropped(size_t process, uint64_t events) const {
+    return is_thinned(process) && events <= replay.log(process).dropped_events();
+  }
   bool has_pool_totals(const Parts& some) const {
     return std::ranges::any_of(
         some, [&](Part part) { return process(part.process).has_pool_totals(part.account); });

@@ -54,7 +54,7 @@ class Trend {
     int64_t per_step(bool evenly) const;
   };
 
-  void observe_until(const StepRange& steps, uint64_t next);
+  [[gnu::noinline]] void observe_until(const StepRange& steps, uint64_t next);
 
   uint64_t level_ = 0;
   uint64_t since_ = 0;  // the first step that ended at this level

@@ -20,7 +20,7 @@ class Warmup::HolderPass {
   void on_end(size_t /*process*/) { tick(); }
 
  private:
-  void tick() {
+  [[gnu::noinline]] void tick() {
     for (++tick_; wants_any() && wanted_.begin()->first <= tick_; wanted_.erase(wanted_.begin())) {
       const auto [index, moment] = wanted_.begin()->second;
       moment->holders =

@@ -83,8 +83,8 @@ class Warmup {
       lane->high_tick = tick_;
     }
   }
-  void begin(size_t process);
-  void end_step(size_t process, uint64_t number);
+  [[gnu::noinline]] void begin(size_t process);
+  [[gnu::noinline]] void end_step(size_t process, uint64_t number);
   void advance(size_t process);
   void flush(Lane& lane);
   static void add_stair(Lane& lane, uint64_t progress, const Moment& moment);

@@ -25,15 +25,20 @@ bool is_replaceable(const Path& path) {
 std::string read_text(const Path& path, uint64_t limit) {
   const File file(path.c_str(), O_RDONLY);
   if (!file) throw cannot("read", path);
+  const auto refuse_past_limit = [&](uint64_t size) {
+    if (size > limit)
+      throw Error("{} is larger than {}, the limit for such a file", path.string(),
+                  human_size(limit));
+  };
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) == 0) refuse_past_limit(status.st_size);
   std::string text;
+  text.reserve(status.st_size);
   std::string chunk(size_t{1} << 16, '\0');
   while (const ssize_t count = read(file.descriptor(), chunk.data(), chunk.size())) {
     if (count < 0 && errno != EINTR) throw cannot("read", path);
+    refuse_past_limit(text.size() + std::max(count, ssize_t{0}));
     text.append(chunk, 0, std::max(count, ssize_t{0}));
-    if (text.size() > limit) {
-      throw Error("{} is larger than {}, the limit for such a file", path.string(),
-                  human_size(limit));
-    }
   }
   return text;
 }

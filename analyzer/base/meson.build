@@ -3,6 +3,8 @@ analyzer_sources += files(
   'encoding.cpp',
   'io.cpp',
   'json.cpp',
+  'progress.cpp',
+  'sealed.cpp',
   'strings.cpp',
   'tree_builder.cpp',
   'typed_value.cpp',

@@ -28,6 +28,9 @@ void TreeBuilder::key(std::string name) {
 }
 
 Json& TreeBuilder::place(Json value) {
+  if (++values_ > kMostValues)
+    throw BadText{fmt::format("it has more than {} million values", kMostValues / 1'000'000),
+                  offset};
   if (open_.empty()) return root_ = std::move(value);
   if (wants_key()) throw BadText{"a key is not text; put it in quotes", offset};
   if (slot_ != nullptr) return *std::exchange(slot_, nullptr) = std::move(value);

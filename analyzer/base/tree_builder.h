@@ -21,6 +21,8 @@ struct BadText {
 class TreeBuilder {
  public:
   static constexpr size_t kDeepest = 64;
+  // More than a report of the largest size has.
+  static constexpr size_t kMostValues = 8'000'000;
 
   // It notes where in the text `sought` is, or else as much of that route as there is.
   explicit TreeBuilder(Route sought = {}) : sought_(std::move(sought)) {}
@@ -36,6 +38,7 @@ class TreeBuilder {
   Json& close();
 
   size_t depth() const { return open_.size(); }
+  size_t values() const { return values_; }
   Json& root() { return root_; }
   size_t found_offset() const { return found_offset_; }
 
@@ -44,6 +47,7 @@ class TreeBuilder {
   void arrive(const std::string& step);
 
   Json root_;
+  size_t values_ = 0;
   std::vector<Json*> open_;
   Json* slot_ = nullptr;  // of the last key, until its value comes
   Route sought_;

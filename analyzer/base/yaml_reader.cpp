@@ -3,8 +3,8 @@
 #include <yaml-cpp/parser.h>
 
 #include <charconv>
+#include <istream>
 #include <map>
-#include <sstream>
 #include <utility>
 
 #include "analyzer/base/encoding.h"
@@ -16,6 +16,7 @@ namespace {
 
 // An alias is a copy, so a few lines could ask for any amount of memory.
 constexpr size_t kMostCopied = size_t{16} << 20;
+constexpr size_t kMostAnchored = 1'000'000;
 
 template <class Number>
 bool reads_as(const std::string& text, Json& json) {
@@ -85,14 +86,18 @@ class Events : public YAML::EventHandler {
   void open(const YAML::Mark& mark, YAML::anchor_t anchor, Json container) {
     move_to(mark);
     tree_.open(std::move(container));
-    open_anchors_.push_back(anchor);
+    open_anchors_.emplace_back(anchor, tree_.values());
   }
 
   void close() {
     Json& closed = tree_.close();
     if (closed.contains("<<")) merge(closed);
-    if (open_anchors_.back() != YAML::NullAnchor) anchored_[open_anchors_.back()] = closed;
+    const auto [anchor, values_before] = open_anchors_.back();
     open_anchors_.pop_back();
+    if (anchor == YAML::NullAnchor) return;
+    anchored_values_ += tree_.values() - values_before;
+    if (anchored_values_ > kMostAnchored) throw BadText{"its anchors hold too much", tree_.offset};
+    anchored_[anchor] = closed;
   }
 
   // Piece by piece, so that the tree's limits hold.
@@ -121,9 +126,39 @@ class Events : public YAML::EventHandler {
 
   TreeBuilder& tree_;
   bool has_root_ = false;
-  std::vector<YAML::anchor_t> open_anchors_;
+  std::vector<std::pair<YAML::anchor_t, size_t>> open_anchors_;  // with the values before each
+  size_t anchored_values_ = 0;
   std::map<YAML::anchor_t, Json> anchored_;
   size_t copied_ = 0;
+};
+
+// yaml-cpp holds all the tokens of a [...] or {...} before it gives the first, at about a hundred
+// times their size. So the text ends early if it reads too far ahead.
+class ShortLead : public std::streambuf {
+ public:
+  ShortLead(std::string text, const TreeBuilder& tree) : text_(std::move(text)), tree_(tree) {}
+
+  void refuse_if_cut() const {
+    if (is_cut_) throw BadText{"a text, a [...] or a {...} is longer than 2 MiB", cut_after_};
+  }
+
+ private:
+  int_type underflow() override {
+    constexpr size_t kLongestLead = size_t{2} << 20;
+    if (!is_cut_) cut_after_ = tree_.offset;
+    is_cut_ |= given_ < text_.size() && given_ > tree_.offset + kLongestLead;
+    if (is_cut_ || given_ == text_.size()) return traits_type::eof();
+    char* next = text_.data() + given_;
+    given_ = std::min(text_.size(), given_ + 4096);
+    setg(text_.data(), next, text_.data() + given_);
+    return traits_type::to_int_type(*next);
+  }
+
+  std::string text_;
+  const TreeBuilder& tree_;
+  size_t given_ = 0;
+  size_t cut_after_ = 0;
+  bool is_cut_ = false;
 };
 
 // yaml-cpp would take some of these for part of the text before them.
@@ -142,7 +177,8 @@ void refuse_tabs(const std::string& text) {
 void parse_yaml(const std::string& text, TreeBuilder& tree) {
   refuse_tabs(text);
   // yaml-cpp would let the end of the file close a quote, but not the start of a document.
-  std::istringstream stream(text + (text.ends_with('\n') ? "---\n" : "\n---\n"));
+  ShortLead source(text + (text.ends_with('\n') ? "---\n" : "\n---\n"), tree);
+  std::istream stream(&source);
   Events events(tree);
   try {
     YAML::Parser parser(stream);
@@ -150,7 +186,9 @@ void parse_yaml(const std::string& text, TreeBuilder& tree) {
     for (int documents = 0; parser.HandleNextDocument(events); ++documents) {
       if (documents == 8) throw BadText{"it is not valid YAML", tree.offset};
     }
+    source.refuse_if_cut();
   } catch (const YAML::Exception& error) {
+    source.refuse_if_cut();
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR)
       throw BadText{"it is not valid YAML: a quote is never closed", text.find_last_of("\"'")};
     const bool star = error.msg.find("anchor") != std::string::npos ||

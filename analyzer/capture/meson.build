@@ -1,6 +1,8 @@
 analyzer_sources += files(
   'capture.cpp',
+  'pack.cpp',
   'process_log.cpp',
+  'segment_file.cpp',
   'side_files.cpp',
   'summary.cpp',
 )

@@ -61,6 +61,10 @@ void ProcessLog::advance_between_segments() {
   }
 }
 
+void ProcessLog::add_to_totals() {
+  if (!totals_.apply(event_)) throw std::bad_alloc();
+}
+
 bool ProcessLog::stop_at_bad_event() {
   events_ = {};
   // A live process has gone on since its summary was read, to sites that we do not know.
@@ -81,30 +85,19 @@ bool ProcessLog::load_next_segment() {
 }
 
 bool ProcessLog::load_segment(uint64_t number) {
-  const Text path = format::segment_path(summary_->stem.c_str(), number);
-  format::SegmentHeader header{};
-  if (!read_file(path.c_str(), segment_, format::kMaxSegmentSize)) {
+  using State = SegmentBytes::State;
+  const std::string path = format::segment_path(summary_->stem.c_str(), number).c_str();
+  const auto& held = summary_->held_segments;
+  const State state = held ? held->read(number, path, segment_) : segment_.read(path);
+  if (state == State::unreadable) {
     note_problem(fmt::format("part of its event log cannot be read: {}", errno_text()));
     return false;
   }
-  if (segment_.size() >= sizeof header) std::memcpy(&header, segment_.data(), sizeof header);
-  if (!format::kSegmentSignature.same_kind(header.signature)) {
-    note_problem("its event log is damaged");
-    return false;
-  }
-  if (header.signature.version > format::kSegmentSignature.version) {
-    throw NewerFormat(path.c_str(), header.signature.version, format::kSegmentSignature.version);
-  }
-
-  const size_t committed = header.committed & UINT32_MAX;
-  const format::Bytes bytes(reinterpret_cast<const uint8_t*>(segment_.data()) + sizeof header,
-                            std::min(committed, segment_.size() - sizeof header));
-  const bool cut = bytes.size() < committed;
-  if (cut) note_problem("its event log is cut short");
-  format::Decoder in(bytes);
+  if (state == State::cut) note_problem("its event log is cut short");
+  format::Decoder in(state == State::damaged ? format::Bytes() : segment_.bytes());
   const format::Bytes levels = in.block();
   auto opening = summary_->decode_totals(levels);
-  if (!in.ok() || !opening || (!cut && format::checksum(bytes) != header.committed >> 32)) {
+  if (!in.ok() || !opening) {
     note_problem("its event log is damaged");
     return false;
   }

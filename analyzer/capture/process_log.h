@@ -42,6 +42,8 @@ class ProcessLog {
     advance_between_segments();
   }
 
+  uint64_t segments() const { return summary_->last_segment + 1 - summary_->first_segment; }
+
   // These are final once the step is `end`.
   const format::Totals& totals() const { return totals_; }
   const std::vector<std::string>& problems() const { return problems_; }
@@ -49,16 +51,18 @@ class ProcessLog {
   uint64_t dropped_events() const { return dropped_events_; }
 
  private:
-  bool read_event() {
+  [[gnu::flatten]] bool read_event() {
     if (!cursor_.decode(events_, event_) || !totals_.can_apply(event_)) return stop_at_bad_event();
     // The checkpoint has the earlier ones already.
-    if (event_.number++ == totals_.events() && !totals_.apply(event_)) throw std::bad_alloc();
+    if (event_.number++ == totals_.events()) [[unlikely]]
+      add_to_totals();
     step_ = Step::event;
     time_ = event_.time;
     return true;
   }
-  bool stop_at_bad_event();
-  void advance_between_segments();
+  [[gnu::noinline]] void add_to_totals();
+  [[gnu::noinline]] bool stop_at_bad_event();
+  [[gnu::noinline]] void advance_between_segments();
   bool load_next_segment();
   bool load_segment(uint64_t number);
   void list_coarse_levels(uint64_t until);
@@ -73,7 +77,7 @@ class ProcessLog {
 
   format::Totals totals_;
   format::Totals opening_;
-  Vec<char> segment_;
+  SegmentBytes segment_;
   uint64_t next_segment_;
   bool opening_waits_ = false;
   std::vector<CoarseLevel> coarse_;

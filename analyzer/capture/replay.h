@@ -10,6 +10,7 @@
 #include <queue>
 #include <vector>
 
+#include "analyzer/base/progress.h"
 #include "analyzer/capture/capture.h"
 #include "analyzer/capture/process_log.h"
 
@@ -26,7 +27,7 @@ class Replay {
       offsets_.push_back(host_offsets.try_emplace(process.host, offset).first->second);
       const uint64_t start = process.start_time + offsets_.back();
       start_time_ = logs_.empty() ? start : std::min(start_time_, start);
-      logs_.emplace_back(process);
+      segments_ += logs_.emplace_back(process).segments();
     }
   }
 
@@ -42,6 +43,7 @@ class Replay {
 
   template <class... Analyses>
   void run(Analyses&... analyses) {
+    Progress progress("reading the events");
     using Turn = std::pair<uint64_t, size_t>;
     std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
     for (size_t process = 0; process < logs_.size(); ++process)
@@ -51,8 +53,10 @@ class Replay {
       turns.pop();
       const uint64_t until = turns.empty() ? UINT64_MAX : turns.top().first;
       bool ended = false;
-      do ended = play(process, analyses...);
-      while (!ended && time(process) <= until);
+      do {
+        play_events(process, until, analyses...);
+        if (time(process) <= until) ended = play(process, progress, analyses...);
+      } while (!ended && time(process) <= until);
       if (!ended) turns.emplace(time(process), process);
     }
   }
@@ -67,11 +71,23 @@ class Replay {
 
  private:
   template <class... Analyses>
-  bool play(size_t process, Analyses&... analyses) {
+  [[gnu::flatten, gnu::noinline]] void play_events(size_t process, uint64_t until,
+                                                   Analyses&... analyses) {
+    ProcessLog& log = logs_[process];
+    for (; log.step() == ProcessLog::Step::event && time(process) <= until; log.advance())
+      (analyses.on_event(process, log.event()), ...);
+  }
+
+  // Any other step. Whether it was the last.
+  template <class... Analyses>
+  bool play(size_t process, Progress& progress, Analyses&... analyses) {
     ProcessLog& log = logs_[process];
     switch (log.step()) {
-      case ProcessLog::Step::event: (analyses.on_event(process, log.event()), ...); break;
-      case ProcessLog::Step::opening: (analyses.on_opening(process, log.opening()), ...); break;
+      case ProcessLog::Step::event: return false;
+      case ProcessLog::Step::opening:
+        (analyses.on_opening(process, log.opening()), ...);
+        progress.show(segments_begun_++, segments_);
+        break;
       case ProcessLog::Step::coarse: (analyses.on_coarse(process, log.coarse()), ...); break;
       case ProcessLog::Step::end:
         if (!left_open_[process]) (analyses.on_end(process), ...);
@@ -85,6 +101,8 @@ class Replay {
   std::vector<ProcessLog> logs_;
   std::vector<uint64_t> offsets_;
   uint64_t start_time_ = 0;
+  uint64_t segments_ = 0;
+  uint64_t segments_begun_ = 0;
 };
 
 }  // namespace gpumem::capture

@@ -1,6 +1,6 @@
 #include "analyzer/capture/side_files.h"
 
-#include "analyzer/base/json.h"
+#include "analyzer/base/sealed.h"
 #include "gpumem/format/folder.h"
 
 namespace gpumem::capture {
@@ -56,12 +56,10 @@ void check_manifest(const Path& folder) {
   Document(manifest).require(format::kCaptureSchema, format::kCaptureVersion);
 }
 
-RunRecord read_run_record(const Path& path) {
-  return read_document<RunRecord>(path, kRunSchema, 1);
-}
+RunRecord read_run_record(const Path& path) { return read_sealed<RunRecord>(path, kRunSchema, 1); }
 
 void write_run_record(const Path& folder, std::string_view origin, const RunRecord& record) {
-  write_output(folder / fmt::format("run-{}.json", origin), document_text(record, kRunSchema, 1));
+  write_output(folder / fmt::format("run-{}.json", origin), sealed_text(record, kRunSchema, 1));
 }
 
 SimulatorRecord read_simulator_record(const Path& path) {
@@ -69,7 +67,7 @@ SimulatorRecord read_simulator_record(const Path& path) {
 }
 
 NvmlRecord read_nvml_record(const Path& path) try {
-  return read_document<NvmlRecord>(path, kNvmlSchema, 1);
+  return read_sealed<NvmlRecord>(path, kNvmlSchema, 1);
 } catch (const NewerFormat&) {
   throw;
 } catch (const Error&) {
@@ -81,7 +79,7 @@ NvmlRecord read_nvml_record(const Path& path) try {
 bool write_nvml_record(const Path& folder, std::string_view origin, const NvmlRecord& record) {
   const Path path = folder / fmt::format("nvml-{}.json", origin);
   const std::string part = path.string() + ".part";
-  return create_file(part.c_str(), document_text(record, kNvmlSchema, 1)) &&
+  return create_file(part.c_str(), sealed_text(record, kNvmlSchema, 1)) &&
          rename(part.c_str(), path.c_str()) == 0;
 }
 

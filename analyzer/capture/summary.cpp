@@ -3,6 +3,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "gpumem/base/files.h"
+#include "gpumem/format/folder.h"
 #include "gpumem/format/layers.h"
 #include "gpumem/format/summary.h"
 
@@ -100,14 +101,36 @@ void read_python_frame(Decoder& in, Summary& summary) {
   add(summary.python_frames, in, std::move(frame));
 }
 
-void read_pool_failure(Decoder& in, Summary& summary) {
-  const PoolFailure failure{in.below(format::kMaxDevices),
-                            in.number(),
-                            in.number(),
-                            in.number(),
-                            read_id<format::StackId>(in, summary.stacks),
-                            read_id<format::ScopeId>(in, summary.scopes)};
+void read_pool_failure(Decoder& in, std::optional<bool> is_refusal, Summary& summary) {
+  PoolFailure failure{in.below(format::kMaxDevices),
+                      in.number(),
+                      in.number(),
+                      in.number(),
+                      read_id<format::StackId>(in, summary.stacks),
+                      read_id<format::ScopeId>(in, summary.scopes),
+                      false};
+  const auto& earlier = summary.pool_failures;
+  failure.is_refusal =
+      is_refusal.value_or(failure.failures == (earlier.empty() ? 0 : earlier.back().failures));
   if (summary.devices.contains(failure.device)) add(summary.pool_failures, in, failure);
+}
+
+// After all records, since it may name any.
+bool read_latest_pool_failure(Bytes open, Summary& summary) {
+  const auto latest = read_at<format::LatestPoolFailure>(open, 0);
+  const std::optional<uint64_t> count = latest ? latest->count.load() : std::nullopt;
+  if (!latest || !count || count == 0) return count.has_value();
+  format::Encoder fields;
+  bool is_refusal = false;
+  for (const format::GuardedWord& word : latest->turns[*count % 2]) {
+    const std::optional<uint64_t> value = word.load();
+    if (!value) return false;
+    fields.number(*value);
+    is_refusal = *value != 0;
+  }
+  Decoder in(fields.bytes());
+  read_pool_failure(in, is_refusal, summary);
+  return in.ok();
 }
 
 void read_context(Decoder& in, Summary& summary) {
@@ -131,7 +154,7 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
       summary.pools[device] = in.text();
       break;
     }
-    case RecordType::pool_failure: read_pool_failure(in, summary); break;
+    case RecordType::pool_failure: read_pool_failure(in, std::nullopt, summary); break;
     case RecordType::read_back:
       add(summary.read_backs, in, read_id<format::StackId>(in, summary.stacks));
       break;
@@ -181,6 +204,7 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
 // Returns the offset at which the readable records end.
 uint64_t read_records(Bytes file, uint64_t end, Summary& summary) {
   uint64_t offset = sizeof(format::SummaryHeader);
+  std::optional<Bytes> latest_pool_failure;
   for (bool first = true; offset < end; first = false) {
     const auto header = read_at<format::RecordHeader>(file, offset);
     if (!header || first != (header->type == RecordType::process)) break;
@@ -192,9 +216,13 @@ uint64_t read_records(Bytes file, uint64_t end, Summary& summary) {
         !read_record(header->type, Decoder(sealed), record.subspan(open_start), summary)) {
       break;
     }
+    if (header->type == RecordType::latest_pool_failure)
+      latest_pool_failure = record.subspan(open_start);
     offset += header->size;
   }
-  return offset;
+  return !latest_pool_failure || read_latest_pool_failure(*latest_pool_failure, summary)
+             ? offset
+             : offset - 1;
 }
 
 bool read_checkpoint(Bytes file, uint64_t offset, Summary& summary) {
@@ -238,6 +266,7 @@ bool parse(const Path& path, Bytes file, Summary& summary) {
 
   summary.knows_holders = signature->version > 1;
   summary.knows_layers = signature->version > 2;
+  summary.may_be_packed = signature->version > 3;
   bool whole = true;
   const auto load = [&](const format::GuardedWord& word, uint64_t otherwise) {
     whole &= word.load().has_value();
@@ -259,6 +288,19 @@ bool parse(const Path& path, Bytes file, Summary& summary) {
   return whole && has_checkpoint && end == used;
 }
 
+// From the last back, as far as they are still there. False if even that one has been dropped.
+bool hold_segments(Summary& summary) {
+  HeldSegments& held = summary.held_segments.emplace();
+  for (uint64_t number = summary.last_segment;
+       number >= std::max<uint64_t>(summary.first_segment, 1); --number) {
+    if (held.hold(number, format::segment_path(summary.stem.c_str(), number).c_str())) continue;
+    if (number == summary.last_segment) return false;
+    if (errno == ENOENT) summary.first_segment = number + 1;
+    break;
+  }
+  return true;
+}
+
 }  // namespace
 
 uint64_t Summary::launches_on(format::Account device) const {
@@ -269,10 +311,7 @@ uint64_t Summary::launches_on(format::Account device) const {
 
 std::vector<PoolFailure> Summary::refusals() const {
   std::vector<PoolFailure> found;
-  uint64_t failures = 0;
-  for (const PoolFailure& failure : pool_failures) {
-    if (std::exchange(failures, failure.failures) == failure.failures) found.push_back(failure);
-  }
+  std::ranges::copy_if(pool_failures, std::back_inserter(found), &PoolFailure::is_refusal);
   return found;
 }
 
@@ -323,7 +362,7 @@ Summary read_summary(const Path& path) {
     const bool whole =
         parse(path, {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, summary);
     summary.running = live && !summary.end_time;
-    if (!whole && live && attempts_left > 0) continue;
+    if (live && (!hold_segments(summary) || !whole) && attempts_left > 0) continue;
     if (!whole) summary.problems.emplace_back("its summary is damaged or cut short");
     return summary;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analyzer/base/io.h"
+#include "analyzer/capture/segment_file.h"
 #include "analyzer/report/report.h"
 #include "gpumem/format/totals.h"
 
@@ -59,6 +60,7 @@ struct PoolFailure {
   uint64_t failures;  // likewise, of the driver
   format::StackId stack;
   format::ScopeId scope;
+  bool is_refusal;  // it came with no new failure of the driver's
 };
 
 struct ScopeRecord {
@@ -84,6 +86,7 @@ struct Summary {
   bool running = false;
   bool knows_holders = true;  // not so in version 1
   bool knows_layers = true;   // nor in version 2
+  bool may_be_packed = true;  // nor in version 3
 
   uint64_t pid = 0;
   uint64_t start_time = 0;  // on the host's monotonic clock, as all times in a capture
@@ -101,6 +104,7 @@ struct Summary {
   uint64_t last_seen = 0;                     // by any other of the capture
   uint64_t first_segment = 1;
   uint64_t last_segment = 0;
+  std::optional<HeldSegments> held_segments;  // only while it is being written
 
   std::map<format::Account, DeviceRecord> devices;  // those that it used
   std::vector<ModuleRecord> modules;
@@ -125,7 +129,6 @@ struct Summary {
   std::vector<report::Finding> findings;
 
   uint64_t launches_on(format::Account device) const;
-  // The pools' failures that came with no new one of the driver's.
   std::vector<PoolFailure> refusals() const;
   std::string pool_source(format::Account device) const {
     return pools.contains(device) ? pools.at(device) : "custom";

@@ -111,6 +111,8 @@ struct DoctorOptions {
 };
 int doctor(const DoctorOptions& options);
 
+int pack(const std::vector<std::string>& folders);
+
 int preload_path();
 
 }  // namespace gpumem::cli

@@ -97,6 +97,9 @@ class CommandLine {
     define_top();
     define_metrics();
     define_doctor();
+    add("pack", "Compress a finished capture, as run does", [this] { return pack(packed_); })
+        .add_option("CAPTURE", packed_, "Capture folders")
+        ->required();
     add("preload-path", "Print the shim's path, for LD_PRELOAD", preload_path);
   }
 
@@ -299,6 +302,7 @@ class CommandLine {
   TopOptions top_;
   MetricsOptions metrics_;
   DoctorOptions doctor_;
+  std::vector<std::string> packed_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@ command_sources = files(
   'info.cpp',
   'main.cpp',
   'metrics.cpp',
+  'pack.cpp',
   'preload_path.cpp',
   'report.cpp',
   'run.cpp',

@@ -1,7 +1,9 @@
 #include <csignal>
 
 #include "analyzer/analysis/analyze.h"
+#include "analyzer/base/progress.h"
 #include "analyzer/base/strings.h"
+#include "analyzer/capture/pack.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/gates/gates.h"
 #include "analyzer/launch/child.h"
@@ -76,6 +78,7 @@ std::optional<gates::Gates> prepare_gates(const RunOptions& options) {
 report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
+  if (options.quiet) Progress::turn_off();
   const capture::Capture capture = capture::open_capture({folder});
   const analysis::Run replayed(capture, warmup);
   report::Report report = analysis::analyze(replayed);
@@ -90,6 +93,11 @@ report::Report conclude(const RunOptions& options, const Path& folder, uint64_t 
     write_output(saved, json);
   }
   if (options.html) write_output(*options.html, page::report_page(replayed, report));
+  try {
+    capture::pack(capture);
+  } catch (const std::exception& error) {
+    say(fmt::format("the capture is whole, but not packed: {}", error.what()));
+  }
   if (!options.quiet) say("for more: " + command_line({"gpumem", "report", folder.string()}));
   return report;
 }

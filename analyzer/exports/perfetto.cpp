@@ -60,7 +60,7 @@ class TraceWriter {
     trace_.flush();
   }
 
-  void on_event(size_t process, const capture::NumberedEvent& event) {
+  [[gnu::noinline]] void on_event(size_t process, const capture::NumberedEvent& event) {
     if (event.type < format::EventType::failure) {
       const format::Account account = run_.process(process).sites[index_of(event.site)].account;
       set(process, account, processes_[process].levels[account].bytes + change_of(event).bytes);

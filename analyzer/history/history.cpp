@@ -41,7 +41,7 @@ class HistoryReader {
     for (Track& track : history_.tracks) track.finish();
   }
 
-  void on_event(size_t process, const capture::NumberedEvent& event) {
+  [[gnu::noinline]] void on_event(size_t process, const capture::NumberedEvent& event) {
     if (event.has_site()) {
       processes_[process].on_event(event, now(process));
     } else if (Spans* spans = event.has_scope() ? spans_of(process) : nullptr) {

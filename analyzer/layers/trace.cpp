@@ -1,8 +1,7 @@
 #include "analyzer/layers/trace.h"
 
-#include <unordered_map>
-
 #include "analyzer/capture/process_log.h"
+#include "gpumem/base/flat_map.h"
 
 namespace gpumem::layers {
 namespace {
@@ -77,8 +76,8 @@ class TraceReader {
   }
 
   uint32_t live(bool in_pool, uint64_t address) const {
-    const auto found = live_[in_pool ? 1 : 0].find(address);
-    return found != live_[in_pool ? 1 : 0].end() ? found->second : kNever;
+    const uint32_t* found = live_[in_pool ? 1 : 0].find(address);
+    return found != nullptr ? *found : kNever;
   }
 
   void apply(const Event& event) {
@@ -140,16 +139,18 @@ class TraceReader {
     if (block.layer != kNoLayer || block.pass == Pass::optimizer) block.type = MemoryType::working;
     if (block.layer != kNoLayer)
       open_calls_[{block.layer, block.pass == Pass::backward}].push_back(number);
-    live_[block.in_pool ? 1 : 0][event.address] = number;
+    live_[block.in_pool ? 1 : 0].set(event.address, number);
     trace_.blocks.push_back(block);
     states_.emplace_back();
   }
 
   void end_block(const Event& event, const capture::SiteRecord& site) {
-    const auto entry = live_[format::is_in_use(site.account) ? 1 : 0].extract(event.address);
-    if (!entry) return;
-    if (states_[entry.mapped()].is_segment && !is_retrying_) trace_.releases.push_back(time_);
-    trace_.blocks[entry.mapped()].died = time_++;
+    FlatMap<uint32_t>& blocks = live_[format::is_in_use(site.account) ? 1 : 0];
+    const uint32_t* number = blocks.find(event.address);
+    if (number == nullptr) return;
+    if (states_[*number].is_segment && !is_retrying_) trace_.releases.push_back(time_);
+    trace_.blocks[*number].died = time_++;
+    blocks.erase(number);
   }
 
   void label(const Event& event) {
@@ -232,7 +233,7 @@ class TraceReader {
 
   Trace trace_;
   std::vector<State> states_;
-  std::unordered_map<uint64_t, uint32_t> live_[2];  // the driver's, and the pools'
+  FlatMap<uint32_t> live_[2];  // the driver's, and the pools'
   std::map<Call, std::vector<uint32_t>> open_calls_;
   std::map<format::SiteId, bool> workspace_sites_;
   std::optional<Event> origin_;

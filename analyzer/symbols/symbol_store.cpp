@@ -1,6 +1,7 @@
 #include "analyzer/symbols/symbol_store.h"
 
-#include "analyzer/base/json.h"
+#include "analyzer/base/progress.h"
+#include "analyzer/base/sealed.h"
 #include "analyzer/report/site_json.h"
 #include "analyzer/symbols/elf_file.h"
 #include "gpumem/format/folder.h"
@@ -43,7 +44,7 @@ int detail_of(const std::vector<report::Frame>& frames) {
 
 void save(const std::vector<Path>& folders, const SavedSymbols& symbols) {
   const std::string name = fmt::format("symbols-{}.json", format::random_nonce().view());
-  const std::string text = document_text(symbols, kSchema, 1);
+  const std::string text = sealed_text(symbols, kSchema, 1);
   for (const Path& folder : folders) {
     try {
       write_output(folder / name, text);
@@ -74,7 +75,10 @@ SymbolStore::SymbolStore(const capture::Capture& capture) {
   }
 
   SavedSymbols learned;
+  Progress progress("looking up names");
+  size_t done = 0;
   for (const auto& [key, request] : wanted) {
+    progress.show(done++, wanted.size());
     for (auto& [offset, frames] : look_up(*request.first, request.second)) {
       learned.addresses.push_back({key, offset, std::move(frames)});
     }
@@ -86,7 +90,7 @@ void SymbolStore::load(const Path& folder) {
   for (const std::string& name : names_in(folder)) {
     if (!format::matches(format::kSymbolFiles, name.c_str())) continue;
     try {
-      for (SavedAddress& saved : read_document<SavedSymbols>(folder / name, kSchema, 1).addresses) {
+      for (SavedAddress& saved : read_sealed<SavedSymbols>(folder / name, kSchema, 1).addresses) {
         std::vector<report::Frame>& known = modules_[saved.module][saved.offset];
         if (detail_of(saved.frames) > detail_of(known)) known = std::move(saved.frames);
       }

@@ -18,14 +18,14 @@ class Interner {
   };
 
   std::optional<uint32_t> find(std::string_view bytes) {
-    const uint32_t* id = ids_.find(key_for(bytes));
+    const uint32_t* id = look_up(bytes).second;
     return id != nullptr ? std::optional(*id) : std::nullopt;
   }
 
   // Nothing without memory.
   std::optional<Result> intern(std::string_view bytes) {
-    const uint64_t key = key_for(bytes);
-    if (const uint32_t* id = ids_.find(key)) return Result{*id, false};
+    const auto [key, known] = look_up(bytes);
+    if (known != nullptr) return Result{*known, false};
     const auto id = static_cast<uint32_t>(ends_.size());
     const size_t start = bytes_.size();
     if (bytes_.append(bytes) && ends_.push(bytes_.size()) && ids_.set(key, id) != nullptr) {
@@ -44,10 +44,10 @@ class Interner {
 
  private:
   // A different string under the same hash sends us on to the next key.
-  uint64_t key_for(std::string_view bytes) {
+  std::pair<uint64_t, const uint32_t*> look_up(std::string_view bytes) {
     for (uint64_t key = hash(bytes);; ++key) {
       const uint32_t* id = ids_.find(key);
-      if (id == nullptr || (*this)[*id] == bytes) return key;
+      if (id == nullptr || (*this)[*id] == bytes) return {key, id};
     }
   }
 

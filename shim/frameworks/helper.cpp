@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "shim/base/guest.h"
-#include "shim/loader/driver.h"
+#include "shim/loader/foreign.h"
 
 namespace gpumem::shim {
 
@@ -106,7 +106,9 @@ int run_helper(void* asker) {
   Vec<LayerTable::Module> unnamed;
   with_lock(*process, [&](Process&) {
     unnamed = std::move(process->layers.unnamed);
-    if ((tasks & kLabelGradients) != 0) process->phases.end_backward();
+    if ((tasks & kLabelGradients) == 0) return;
+    process->phases.end_backward();
+    process->operator_pause.end();
   });
 
   if (!loaded) set_tracing = find_tracing_switch();
@@ -130,18 +132,16 @@ int run_helper(void* asker) {
 }  // namespace
 
 bool prepare_helper() {
-  const auto bind = []<class T>(T*& target, const char* name) {
-    target = reinterpret_cast<T*>(real_dlsym()(RTLD_DEFAULT, name));
-    return target != nullptr;
-  };
-  return bind(py.add_pending_call, "Py_AddPendingCall") &&
-         bind(py.modules, "PyImport_GetModuleDict") && bind(py.builtins, "PyEval_GetBuiltins") &&
-         bind(py.compile, "Py_CompileString") && bind(py.evaluate, "PyEval_EvalCode") &&
-         bind(py.build, "Py_BuildValue") && bind(py.item, "PyDict_GetItemString") &&
-         bind(py.attribute, "PyObject_GetAttrString") && bind(py.call, "PyObject_CallFunction") &&
-         bind(py.release, "Py_DecRef") && bind(py.clear_error, "PyErr_Clear") &&
-         bind(py.take_error, "PyErr_Fetch") && bind(py.restore_error, "PyErr_Restore") &&
-         bind(py.none, "_Py_NoneStruct");
+  return bind_symbol(py.add_pending_call, "Py_AddPendingCall") &&
+         bind_symbol(py.modules, "PyImport_GetModuleDict") &&
+         bind_symbol(py.builtins, "PyEval_GetBuiltins") &&
+         bind_symbol(py.compile, "Py_CompileString") &&
+         bind_symbol(py.evaluate, "PyEval_EvalCode") && bind_symbol(py.build, "Py_BuildValue") &&
+         bind_symbol(py.item, "PyDict_GetItemString") &&
+         bind_symbol(py.attribute, "PyObject_GetAttrString") &&
+         bind_symbol(py.call, "PyObject_CallFunction") && bind_symbol(py.release, "Py_DecRef") &&
+         bind_symbol(py.clear_error, "PyErr_Clear") && bind_symbol(py.take_error, "PyErr_Fetch") &&
+         bind_symbol(py.restore_error, "PyErr_Restore") && bind_symbol(py.none, "_Py_NoneStruct");
 }
 
 void ask_helper(Process& process, HelperTask task) {
@@ -157,6 +157,8 @@ void ask_helper(Process& process, HelperTask task) {
   if (!CPython::find()->is_running() || tasks_asked.fetch_or(task) != 0) return;
   if (py.add_pending_call(run_helper, &process) != 0) tasks_asked = 0;
 }
+
+bool is_trained_on_main_thread() { return trains_on_main_thread.load(std::memory_order_relaxed); }
 
 void note_training_thread(Process& process) {
   static constinit thread_local long thread = 0;

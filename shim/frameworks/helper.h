@@ -18,4 +18,7 @@ void ask_helper(Process& process, HelperTask task);
 // The calling thread is building a graph, and so will be the one to call backward().
 void note_training_thread(Process& process);
 
+// Only then does the helper run when a backward pass has ended.
+bool is_trained_on_main_thread();
+
 }  // namespace gpumem::shim

@@ -10,9 +10,10 @@ using format::LayerId;
 std::pair<LayerId, bool> LayerTable::enter(Module module) {
   const Entry* known = known_.find(key_of(module.object));
   if (known != nullptr && known->type == module.type) return {known->layer, false};
-  if (count_ == kMostLayers) {
-    recorder_.finding("layers_incomplete",
-                      "it has called over a million modules; the rest count as no layer");
+  if (count_ == kMostLayers || !recorder_.has_room_for_names()) {
+    recorder_.finding(
+        "layers_incomplete",
+        "it has called more modules than can be recorded; the rest count as no layer");
     return {LayerId::none, false};
   }
   const LayerId layer{++count_};

@@ -104,6 +104,25 @@ LayerId forward_layer(const ThreadWork& work) {
   return work.calls.empty() ? LayerId::none : work.calls.end()[-1].layer;
 }
 
+void observe_every_operator(Process& process) {
+  if (!process.operator_pause.is_ruled_out())
+    with_lock(process, [](Process& locked) { locked.operator_pause.rule_out(); });
+}
+
+// Under the lock. The placement log has a line for each operator.
+void pause_operators(Process& process, OperatorPause::Phase phase) {
+  if (is_trained_on_main_thread() && !process.recorder.logs_placement())
+    process.operator_pause.begin(phase);
+}
+
+// Before an allocation. A module that is at work after all is followed from here on.
+void check_pause(Process& process, ThreadWork& work) {
+  follow_modules(work, "");
+  if (work.calls.empty()) return;
+  work.grad_is_enabled = torch.grad_is_enabled();
+  observe_every_operator(process);
+}
+
 // It goes around each node, and the adding up of that node's results.
 bool is_engines(std::string_view name) { return name.starts_with("autograd::engine::"); }
 
@@ -111,11 +130,14 @@ void start_operator(const TorchCall* call) {
   ThreadWork* work = this_work();
   if (work == nullptr || work->outermost_operator != nullptr) return;
   const std::string_view name = torch.name(call);
+  work->is_in_paused_backward = false;
   if (is_engines(name)) {
     ++work->backward_depth;
     return;
   }
   follow_modules(*work, name);
+  if (!work->calls.empty() && (work->backward_depth > 0 || work->optimizer_range != nullptr))
+    observe_every_operator(*existing_process());
   const TorchLibrary::Node next = torch.next_node();
   existing_process()->layers.set_maker(next, forward_layer(*work));
   // What has no namespace is a torch.autograd.Function, within which modules may be called.
@@ -169,8 +191,13 @@ void start_node(const TorchCall* call) {
   if (work == nullptr) return;
   Process& process = *existing_process();
   ++work->backward_depth;
-  if (!process.phases.is_in_backward())
-    change_phase([](Phases& phases) { phases.begin_backward(); });
+  if (!process.phases.is_in_backward()) {
+    change_phase([&](Phases& phases) {
+      phases.begin_backward();
+      pause_operators(process, OperatorPause::Phase::backward);
+    });
+  }
+  work->is_in_paused_backward = process.operator_pause.is_on();
   ask_helper(process, kLabelGradients);
   // The node that stores a parameter's gradient has no number, and follows the one that made it.
   const TorchLibrary::Node node = TorchLibrary::node_of(call);
@@ -195,7 +222,11 @@ void start_range(const TorchCall* call) {
       !torch.name(call).starts_with("Optimizer.step#"))
     return;
   work->optimizer_range = call;
-  change_phase([](Phases& phases) { phases.begin_optimizer(); });
+  work->is_in_paused_backward = false;
+  change_phase([](Phases& phases) {
+    phases.begin_optimizer();
+    pause_operators(*existing_process(), OperatorPause::Phase::optimizer);
+  });
 }
 
 void end_range(const TorchCall* call) {
@@ -203,7 +234,10 @@ void end_range(const TorchCall* call) {
   if (work == nullptr || work->optimizer_range != call) return;
   work->optimizer_range = nullptr;
   ask_helper(*existing_process(), kLabelUpdaterState);
-  change_phase([](Phases& phases) { phases.end_optimizer(); });
+  change_phase([](Phases& phases) {
+    phases.end_optimizer();
+    existing_process()->operator_pause.end();
+  });
 }
 
 void start_observing(Process& process) {
@@ -220,7 +254,9 @@ void start_observing(Process& process) {
   if (!prepare_helper() || !process.layers.make_room_for_nodes())
     return stop_observing(process, "gpumem cannot run its part in Python");
   observed.store(&process, std::memory_order_release);
-  torch.observe<start_operator>(TorchLibrary::Subject::operators, end_operator);
+  const uint64_t operators =
+      torch.observe<start_operator>(TorchLibrary::Subject::operators, end_operator);
+  with_lock(process, [&](Process&) { process.operator_pause.govern(torch, operators); });
   torch.observe<start_node>(TorchLibrary::Subject::backward_nodes, end_node);
   torch.observe<start_range>(TorchLibrary::Subject::ranges, end_range);
 }
@@ -230,7 +266,10 @@ void start_observing(Process& process) {
 void note_request(Process& process, uint64_t size) {
   if (size != 0) requested = size;
   start_observing(process);
-  if (ThreadWork* work = this_work())
+  ThreadWork* work = this_work();
+  if (work == nullptr) return;
+  if (process.operator_pause.is_on()) check_pause(process, *work);
+  if (!work->is_in_backward())
     change_phase([&](Phases& phases) { phases.before_allocation(*work); });
 }
 
@@ -244,7 +283,7 @@ void describe_block(Process& process, uint64_t size) {
     if (!work.calls.empty()) {
       call = &work.calls.back();
       pass = work.grad_is_enabled ? Pass::forward : Pass::inference;
-    } else if (work.backward_depth > 0) {
+    } else if (work.is_in_backward()) {
       call = &work.node;
       pass = Pass::backward;
     } else if (work.optimizer_range != nullptr) {

@@ -47,7 +47,6 @@ void Phases::begin_model(const ThreadWork& work) {
 }
 
 void Phases::before_allocation(ThreadWork& work) {
-  if (work.backward_depth > 0) return;
   if (!work.calls.empty()) {
     if (!std::exchange(work.model_has_allocated, true)) begin_model(work);
     forward_thread_ = &work;

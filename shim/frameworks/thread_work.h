@@ -18,6 +18,7 @@ struct ThreadWork {
   const void* function = nullptr;
   const void* optimizer_range = nullptr;
   uint32_t backward_depth = 0;
+  bool is_in_paused_backward = false;  // between its nodes too, where no operator shows that
   bool grad_is_enabled = false;
   bool may_add_to_graph = false;  // its last operator
   int64_t first_node = 0;         // that operator's
@@ -33,7 +34,10 @@ struct ThreadWork {
   Vec<PythonFrame> frames;
   Vec<const char*> modules;
 
-  bool is_busy() const { return outermost_operator != nullptr || backward_depth > 0; }
+  bool is_in_backward() const { return backward_depth > 0 || is_in_paused_backward; }
+  bool is_busy() const {
+    return outermost_operator != nullptr || optimizer_range != nullptr || is_in_backward();
+  }
 };
 
 }  // namespace gpumem::shim

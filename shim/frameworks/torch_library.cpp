@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 
-#include <cstring>
-
 #include "shim/base/guest.h"
-#include "shim/loader/driver.h"
+#include "shim/loader/foreign.h"
 
 namespace gpumem::shim {
 namespace {
@@ -14,23 +12,16 @@ constexpr unsigned long kOldestMinor = 8;
 constexpr unsigned long kNewestMinor = 16;
 
 // In at::RecordFunction.
-constexpr size_t kNodeNumber = 200;
-constexpr size_t kResults = 280;
-constexpr size_t kNodeThread = 304;
+constexpr ptrdiff_t kNodeNumber = 200;
+constexpr ptrdiff_t kResults = 280;
+constexpr ptrdiff_t kNodeThread = 304;
 // In c10::IValue, c10::TensorImpl and c10::StorageImpl.
 constexpr size_t kValueSize = 16;
-constexpr size_t kValueTag = 8;
+constexpr ptrdiff_t kValueTag = 8;
 constexpr uint32_t kTensorTag = 1;
-constexpr size_t kTensorStorage = 16;
-constexpr size_t kStorageData = 16;
-constexpr size_t kStorageDevice = 40;
-
-template <class T>
-T member(const void* object, size_t offset) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), static_cast<const char*>(object) + offset, sizeof value);
-  return value;
-}
+constexpr ptrdiff_t kTensorStorage = 16;
+constexpr ptrdiff_t kStorageData = 16;
+constexpr ptrdiff_t kStorageDevice = 40;
 
 // From version.py in the package that the library is part of; empty if there is none.
 Text version_beside(const void* function) {
@@ -61,13 +52,13 @@ struct TorchLibrary::Callback {
 
 Text TorchLibrary::open() {
   void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  const auto bind = [&]<class Function>(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(real_dlsym()(library, name));
-    return function != nullptr;
+  const auto bind = [&](auto& function, const char* name) {
+    return bind_symbol(function, name, library);
   };
   const bool bound =
       library != nullptr &&
       bind(add_callback_, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE") &&
+      bind(enable_, "_ZN2at16reenableCallbackEm") && bind(disable_, "_ZN2at15disableCallbackEm") &&
       bind(name_, "_ZNK2at14RecordFunction4nameEv") &&
       bind(thread_id_, "_ZN2at14RecordFunction15currentThreadIdEv") &&
       bind(next_node_number_, "_ZN2at15sequence_number4peekEv") &&
@@ -83,39 +74,39 @@ Text TorchLibrary::open() {
                       kNewestMinor);
 }
 
-void TorchLibrary::add_callback(Subject subject, Context (*start)(const TorchCall*),
-                                void (*end)(const TorchCall*)) const {
+uint64_t TorchLibrary::add_callback(Subject subject, Context (*start)(const TorchCall*),
+                                    void (*end)(const TorchCall*)) const {
   Callback callback{start, end};
   callback.subjects[static_cast<size_t>(subject)] = true;
   callback.needs_results = subject == Subject::operators;
-  add_callback_(callback);
+  return add_callback_(callback);
 }
 
 TorchLibrary::Node TorchLibrary::node_of(const TorchCall* call) {
-  return {member<uint64_t>(call, kNodeThread), member<int64_t>(call, kNodeNumber)};
+  return {field<uint64_t>(call, kNodeThread), field<int64_t>(call, kNodeNumber)};
 }
 
 bool TorchLibrary::is_as_expected(const TorchCall* call) const {
-  const auto first = member<uint64_t>(call, kResults);
-  const auto end = member<uint64_t>(call, kResults + 8);
+  const auto first = field<uint64_t>(call, kResults);
+  const auto end = field<uint64_t>(call, kResults + 8);
   const int64_t number = node_of(call).number;
-  return first <= end && end <= member<uint64_t>(call, kResults + 16) &&
+  return first <= end && end <= field<uint64_t>(call, kResults + 16) &&
          (end - first) % kValueSize == 0 && number >= -1 && number <= next_node().number;
 }
 
 std::optional<TorchLibrary::Result> TorchLibrary::result_of(const TorchCall* call) {
-  const auto* value = member<const char*>(call, kResults);
-  if (value == member<const char*>(call, kResults + 8) ||
-      member<uint32_t>(value, kValueTag) != kTensorTag)
+  const auto* value = field<const char*>(call, kResults);
+  if (value == field<const char*>(call, kResults + 8) ||
+      field<uint32_t>(value, kValueTag) != kTensorTag)
     return std::nullopt;
-  const auto* storage = member<const char*>(member<const char*>(value, 0), kTensorStorage);
+  const auto* storage = field<const char*>(field<const char*>(value, 0), kTensorStorage);
   if (storage == nullptr) return std::nullopt;
-  const auto type = member<uint8_t>(storage, kStorageDevice);
-  const format::Account index = member<uint8_t>(storage, kStorageDevice + 1);
-  return Result{member<uint64_t>(storage, kStorageData), type == 0 ? format::kPinned
-                                                         : type == 1 && format::is_device(index)
-                                                             ? index
-                                                             : format::kAccounts};
+  const auto type = field<uint8_t>(storage, kStorageDevice);
+  const format::Account index = field<uint8_t>(storage, kStorageDevice + 1);
+  return Result{field<uint64_t>(storage, kStorageData), type == 0 ? format::kPinned
+                                                        : type == 1 && format::is_device(index)
+                                                            ? index
+                                                            : format::kAccounts};
 }
 
 }  // namespace gpumem::shim

@@ -20,10 +20,13 @@ class TorchLibrary {
   Text open();
 
   enum class Subject : uint8_t { operators = 0, backward_nodes = 1, ranges = 7 };
+  // Gives the callback's handle.
   template <void (*start)(const TorchCall*)>
-  void observe(Subject subject, void (*end)(const TorchCall*)) const {
-    add_callback(subject, [](const TorchCall* call) { return start(call), Context{}; }, end);
+  uint64_t observe(Subject subject, void (*end)(const TorchCall*)) const {
+    return add_callback(subject, [](const TorchCall* call) { return start(call), Context{}; }, end);
   }
+  // For all threads. A call whose start was shown has its end shown too.
+  void switch_callback(uint64_t handle, bool on) const { (on ? enable_ : disable_)(handle); }
 
   std::string_view name(const TorchCall* call) const { return name_(call); }
   bool grad_is_enabled() const { return grad_is_enabled_(); }
@@ -52,10 +55,12 @@ class TorchLibrary {
     ~Context() {}  // NOLINT(modernize-use-equals-default)
   };
   struct Callback;
-  void add_callback(Subject subject, Context (*start)(const TorchCall*),
-                    void (*end)(const TorchCall*)) const;
+  uint64_t add_callback(Subject subject, Context (*start)(const TorchCall*),
+                        void (*end)(const TorchCall*)) const;
 
   uint64_t (*add_callback_)(Callback) = nullptr;
+  void (*enable_)(uint64_t) = nullptr;
+  void (*disable_)(uint64_t) = nullptr;
   const char* (*name_)(const TorchCall*) = nullptr;
   uint64_t (*thread_id_)() = nullptr;
   uint64_t (*next_node_number_)() = nullptr;

@@ -62,6 +62,13 @@ class Object {
     return range;
   }
 
+  // Its .eh_frame_hdr, or null.
+  const uint8_t* frame_index() const {
+    const auto found = std::ranges::find(segments_, PT_GNU_EH_FRAME, &ElfW(Phdr)::p_type);
+    return found != segments_.end() ? reinterpret_cast<const uint8_t*>(base_ + found->p_vaddr)
+                                    : nullptr;
+  }
+
   // Empty if it has none.
   std::string_view build_id() const {
     for (const ElfW(Phdr) & segment : segments_) {

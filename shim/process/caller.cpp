@@ -10,6 +10,8 @@ namespace {
 
 // Calls of dlclose in progress. Meanwhile an address may come to mean other code at any moment.
 constinit std::atomic<int> unloading = 0;
+// Those that have unloaded something.
+constinit std::atomic<uint64_t> closings = 0;
 
 // Goes around what takes the loader's or the unwinder's locks, and keeps fork waiting.
 class Unwinding {
@@ -29,11 +31,12 @@ class Unwinding {
   Unwinding& operator=(const Unwinding&) = delete;
   ~Unwinding() {
     --page_.unwinding;
-    is_unwinding = false;
+    is_unwinding = was_unwinding_;
   }
 
  private:
   Root& page_;
+  bool was_unwinding_ = is_unwinding;
 };
 
 void forget_unloaded_code(Process& process) {
@@ -42,6 +45,7 @@ void forget_unloaded_code(Process& process) {
   const Unwinding guard;
   const uint64_t unloads = unload_count();
   if (unloads == unloads_seen) return;
+  ++closings;
   const format::Encoder loaded = loaded_modules();
   bool gone = false;
   with_lock(process, [&](Process&) { gone = process.stacks.forget_unloaded(loaded); });
@@ -62,6 +66,24 @@ int close_library(void* handle) {
   return result;
 }
 
+FrameRule ask_frame_rule(uintptr_t return_address) {
+  const Discreet discreet;
+  const Unwinding guard;
+  return frame_rule(return_address);
+}
+
+// False if the walker cannot take this stack. Inlined, so that it adds no frame.
+[[gnu::always_inline]] inline bool walk(Trace& trace) {
+  ThreadState* thread = quiet_thread();
+  if (thread == nullptr) return false;
+  const uint64_t seen = closings.load(std::memory_order_relaxed);
+  is_unwinding = true;
+  if (std::exchange(thread->closings_seen, seen) != seen) thread->walker.forget();
+  const bool done = thread->walker.walk(trace, ask_frame_rule);
+  is_unwinding = false;
+  return done;
+}
+
 }  // namespace
 
 // A signal handler that interrupts the unwinder, or our own books, gets no stack.
@@ -71,9 +93,10 @@ PendingStack::PendingStack(const Process& process) {
   if (kinds.python) python_ = CPython::find();
   wanted_ = kinds.native || python_ != nullptr;
   if (!kinds.native) return;
+  cacheable_ = unloading == 0;
+  if (cacheable_ && walk(trace_)) return;
   const Unwinding guard;
   load_unwinder();
-  cacheable_ = unloading == 0;
   unwind(trace_, cacheable_);
 }
 
@@ -90,8 +113,8 @@ bool PendingStack::attribute(Process& process) {
     if (cacheable_) process.stacks.remember(key, origin.caller.stack);
   } else if (wanted_) {
     const auto known = cacheable_ ? process.stacks.find(key) : std::nullopt;
-    if (!known) return false;
-    origin.caller.stack = *known;
+    if (!known && process.recorder.has_room_for_names()) return false;
+    origin.caller.stack = known.value_or(format::StackId::none);
   }
   if (const ThreadState* thread = thread_state; thread != nullptr && thread->process == &process) {
     origin.caller.scope = thread->scopes.label();

@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "shim/frameworks/layer_table.h"
+#include "shim/frameworks/operator_pause.h"
 #include "shim/frameworks/phases.h"
 #include "shim/ledger/ledger.h"
 #include "shim/process/handles.h"
@@ -39,6 +40,7 @@ struct Process {
   Scopes scopes{recorder};
   Phases phases{scopes};
   LayerTable layers{recorder};
+  OperatorPause operator_pause;
   Handles handles;
   uint64_t pytorch_bytes[format::kMaxDevices] = {};    // the sum of its blocks that we entered
   FlatMap<format::Account> pool_devices_by_allocator;  // TensorFlow's

@@ -4,6 +4,7 @@
 
 #include "shim/loader/driver.h"
 #include "shim/process/process.h"
+#include "shim/stacks/walker.h"
 
 namespace gpumem::shim {
 
@@ -22,6 +23,9 @@ struct ThreadState {
   FlatMap<format::GuardedWord*> counters_by_kernel;
   ScopeStack scopes;  // under the process's lock
   ThreadWork work;
+
+  Walker walker;
+  uint64_t closings_seen = 0;  // calls of dlclose that the walker knows of
 };
 
 extern constinit thread_local ThreadState* thread_state;

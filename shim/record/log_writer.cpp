@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "gpumem/format/folder.h"
-#include "shim/record/mapping.h"
 
 namespace gpumem::shim {
 namespace {
@@ -26,7 +25,8 @@ bool LogWriter::start_segment(const format::Totals& totals, uint64_t budget,
   }
   while (first_ <= last_ && closed_bytes_ + size > budget) drop_oldest(summary);
 
-  segment_ = map_new_file(format::segment_path(stem_.c_str(), last_ + 1).c_str(), size, 0666);
+  segment_ =
+      map_new_file(format::segment_path(stem_.c_str(), last_ + 1).c_str(), size, 0666, identity_);
   if (segment_ == nullptr) return false;
   size_ = size;
   reinterpret_cast<format::SegmentHeader*>(segment_)->signature = format::kSegmentSignature;
@@ -41,9 +41,10 @@ bool LogWriter::start_segment(const format::Totals& totals, uint64_t budget,
 
 void LogWriter::close_segment() {
   if (segment_ == nullptr) return;
-  munmap(segment_, size_);
+  // While it is mapped, no other file can have its inode.
   const Text path = format::segment_path(stem_.c_str(), last_);
-  closed_bytes_ += truncate(path.c_str(), static_cast<off_t>(used_)) == 0 ? used_ : size_;
+  closed_bytes_ += shorten(path.c_str(), identity_, used_) ? used_ : size_;
+  munmap(segment_, size_);
   segment_ = nullptr;
   used_ = size_ = 0;
 }
@@ -53,7 +54,7 @@ void LogWriter::drop_oldest(format::SummaryHeader& summary) {
   // First, so that a reader never expects a file that is gone.
   summary.first_segment.store(++first_);
   struct stat status{};
-  if (stat(path.c_str(), &status) == 0) {
+  if (lstat(path.c_str(), &status) == 0) {
     closed_bytes_ -= std::min<uint64_t>(closed_bytes_, status.st_size);
   }
   if (first_ > last_) closed_bytes_ = 0;

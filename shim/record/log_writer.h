@@ -8,6 +8,7 @@
 #include "gpumem/format/log.h"
 #include "gpumem/format/summary.h"
 #include "gpumem/format/totals.h"
+#include "shim/record/mapping.h"
 
 namespace gpumem::shim {
 
@@ -56,6 +57,7 @@ class LogWriter {
   format::EventCursor cursor_;
 
   Text stem_;
+  FileIdentity identity_;
   uint64_t first_ = 1;
   uint64_t last_ = 0;
   uint64_t closed_bytes_ = 0;

@@ -26,11 +26,27 @@ uint8_t* map(const File& file, uint64_t offset, uint64_t size) {
   return static_cast<uint8_t*>(memory);
 }
 
+constexpr int kReopen = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+
+FileIdentity identity_of(const File& file) {
+  struct stat status{};
+  fstat(file.descriptor(), &status);
+  return {status.st_dev, status.st_ino};
+}
+
+bool is_ours(const File& file, FileIdentity identity) {
+  if (!file) return false;
+  const FileIdentity found = identity_of(file);
+  errno = ESTALE;
+  return found.device == identity.device && found.inode == identity.inode;
+}
+
 }  // namespace
 
-uint8_t* map_new_file(const char* path, uint64_t size, unsigned mode) {
+uint8_t* map_new_file(const char* path, uint64_t size, unsigned mode, FileIdentity& identity) {
   const File file(path, O_RDWR | O_CREAT | O_EXCL, mode);
   if (!file) return nullptr;
+  identity = identity_of(file);
   // A reader's probe holds the lock for an instant only.
   for (int attempt = 0; attempt < 100; ++attempt) {
     if (flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
@@ -45,9 +61,14 @@ uint8_t* map_new_file(const char* path, uint64_t size, unsigned mode) {
   return memory;
 }
 
-uint8_t* map_more(const char* path, uint64_t offset, uint64_t size) {
-  const File file(path, O_RDWR | O_NOFOLLOW);
-  return file ? map(file, offset, size) : nullptr;
+uint8_t* map_more(const char* path, FileIdentity identity, uint64_t offset, uint64_t size) {
+  const File file(path, kReopen);
+  return is_ours(file, identity) ? map(file, offset, size) : nullptr;
+}
+
+bool shorten(const char* path, FileIdentity identity, uint64_t size) {
+  const File file(path, kReopen);
+  return is_ours(file, identity) && ftruncate(file.descriptor(), static_cast<off_t>(size)) == 0;
 }
 
 }  // namespace gpumem::shim

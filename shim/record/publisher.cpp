@@ -7,7 +7,8 @@ namespace gpumem::shim {
 bool Publisher::open(const char* nonce, const char* summary_path) {
   format::sweep_shared_counters();
   path_ = format::shared_path({geteuid(), getpid()}, nonce);
-  uint8_t* memory = map_new_file(path_.c_str(), sizeof *shared_, 0600);
+  FileIdentity unused;
+  uint8_t* memory = map_new_file(path_.c_str(), sizeof *shared_, 0600, unused);
   if (memory == nullptr) return false;
   shared_ = reinterpret_cast<format::SharedCounters*>(memory);
   shared_->placement = own_.placement.load();

@@ -91,6 +91,9 @@ format::SiteId Recorder::add_site(const Site& site) {
     problem("memory was allocated on a device that could not be identified");
     return format::SiteId::none;
   }
+  const bool has_caller =
+      site.caller.stack != format::StackId::none || site.caller.scope != format::ScopeId::none;
+  if (has_caller && !has_room_for_names()) return this->site({site.place, {}, site.role});
   const format::SiteId id =
       sites_.push(site) ? totals_.add_site(site.place.account) : format::SiteId::none;
   if (id == format::SiteId::none) {
@@ -104,6 +107,15 @@ format::SiteId Recorder::add_site(const Site& site) {
   append(RecordType::site, record.id(site.caller.stack).id(site.caller.scope).id(site.role));
   site_ids_.set(key_of(site), id);
   return id;
+}
+
+bool Recorder::note_no_room() {
+  if (!std::exchange(is_full_, true)) {
+    finding("too_many_sites",
+            "its stacks and names have taken a third of --max-capture, so later ones were not "
+            "recorded, and their bytes have no stack; raise that limit");
+  }
+  return false;
 }
 
 bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank,
@@ -143,7 +155,7 @@ void Recorder::look_around() {
     if (!file || !has_live_writer(file.descriptor())) return;
     const char* nonce = std::strrchr(path, '-') + 1;
     const auto [word, is_new] = sightings_.emplace(std::strtoull(nonce, nullptr, 16));
-    if (is_new)
+    if (is_new && has_room_for_names())
       *word = reinterpret_cast<format::GuardedWord*>(
           append(RecordType::sighting, Encoder().text(nonce), sizeof **word));
     if (word != nullptr && *word != nullptr) (*word)->store(next_look_ - start_time_);
@@ -151,6 +163,7 @@ void Recorder::look_around() {
 }
 
 std::optional<uint32_t> Recorder::kernel(std::string_view name) {
+  if (!kernels_.find(name) && !has_room_for_names()) name = "(other kernels)";
   const auto kernel = kernels_.intern(name);
   if (!kernel) return std::nullopt;
   if (kernel->added) append(RecordType::kernel, Encoder().text(name));
@@ -168,14 +181,26 @@ format::GuardedWord* Recorder::launch_counter(uint32_t kernel, format::Account d
 void Recorder::pool_failure(format::Account device, uint64_t size, Caller caller) {
   // The summary is never thinned, and a server may go on failing for weeks.
   constexpr uint64_t kMost = 1000;
-  if (++pool_failures_ > kMost) return;
-  append(RecordType::pool_failure, Encoder()
-                                       .number(device)
-                                       .number(size)
-                                       .number(totals_.events())
-                                       .number(totals_.sum(&format::Counters::failures))
-                                       .id(caller.stack)
-                                       .id(caller.scope));
+  const uint64_t failures = totals_.sum(&format::Counters::failures);
+  const bool is_refusal = std::exchange(failures_at_pool_failure_, failures) == failures;
+  const uint64_t fields[] = {device,
+                             size,
+                             totals_.events(),
+                             failures,
+                             static_cast<uint32_t>(caller.stack),
+                             static_cast<uint32_t>(caller.scope)};
+  if (++pool_failures_ <= kMost) {
+    Encoder record;
+    for (const uint64_t field : fields) record.number(field);
+    append(RecordType::pool_failure, record);
+    return;
+  }
+  if (latest_pool_failure_ == nullptr) {
+    latest_pool_failure_ = reinterpret_cast<format::LatestPoolFailure*>(
+        append(RecordType::latest_pool_failure, {}, sizeof *latest_pool_failure_));
+  }
+  if (latest_pool_failure_ != nullptr && appending_)
+    latest_pool_failure_->store(fields, is_refusal);
 }
 
 void Recorder::read_back(format::StackId stack) {

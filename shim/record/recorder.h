@@ -61,6 +61,12 @@ class Recorder {
   }
   const Site& site(format::SiteId id) const { return sites_[index_of(id)]; }
 
+  // The summary is never thinned, so past its share of the size limit it takes no more stacks,
+  // scopes, layers or kernels. If so, that has been recorded.
+  bool has_room_for_names() {
+    return summary_.file_size() <= max_capture_ / kSummaryShare || note_no_room();
+  }
+
   // False without memory.
   bool add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank,
                  bool is_inferred);
@@ -127,6 +133,8 @@ class Recorder {
   std::span<const char* const> reasons();
 
  private:
+  static constexpr uint64_t kSummaryShare = 3;
+
   static uint64_t key_of(const Site& site) {
     return uint64_t{static_cast<uint32_t>(site.caller.stack)} << 32 |
            static_cast<uint32_t>(site.caller.scope) << 16 | site.place.account << 8 |
@@ -148,6 +156,7 @@ class Recorder {
                                      relaxed);
   }
   [[gnu::noinline]] format::SiteId add_site(const Site& site);
+  [[gnu::cold]] bool note_no_room();
   void append_early_records();
   void add_reason(std::string_view sentence);
   uint8_t* append(format::RecordType type, const format::Encoder& sealed, uint64_t open_size = 0);
@@ -174,6 +183,7 @@ class Recorder {
   // Records are numbered by their order, so after one is lost no other may follow.
   bool appending_ = false;
   bool warned_ = false;
+  bool is_full_ = false;
   std::atomic<uint64_t> lost_ = 0;
 
   format::DeviceIdentity devices_[format::kMaxDevices] = {};
@@ -182,6 +192,8 @@ class Recorder {
   uint64_t used_devices_ = 0;                   // a bit each
   uint64_t named_pools_ = 0;
   uint64_t pool_failures_ = 0;
+  uint64_t failures_at_pool_failure_ = 0;
+  format::LatestPoolFailure* latest_pool_failure_ = nullptr;
   std::atomic<bool> has_launched_ = false;
   FlatMap<bool> read_backs_;
   Interner kernels_;

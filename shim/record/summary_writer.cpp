@@ -1,7 +1,6 @@
 #include "shim/record/summary_writer.h"
 
 #include "gpumem/format/folder.h"
-#include "shim/record/mapping.h"
 
 namespace gpumem::shim {
 
@@ -12,7 +11,7 @@ bool SummaryWriter::open(const char* stem, const format::Encoder& process) {
   path_ = format::summary_path(stem);
   const Text part = Text::format("%s.part", path_.c_str());
   chunk_size_ = round_to_mapping_unit(process.bytes().size() + kMappingUnit / 2);
-  chunk_ = map_new_file(part.c_str(), chunk_size_, 0666);
+  chunk_ = map_new_file(part.c_str(), chunk_size_, 0666, identity_);
   if (chunk_ == nullptr) return false;
 
   header_ = reinterpret_cast<format::SummaryHeader*>(chunk_);
@@ -46,7 +45,7 @@ bool SummaryWriter::make_room(uint64_t size) {
   const uint64_t needed = size + sizeof(RecordHeader);
   if (used_ + needed <= file_size()) return true;
   const uint64_t chunk_size = round_to_mapping_unit(std::max(needed, file_size() / 4));
-  uint8_t* chunk = map_more(path_.c_str(), file_size(), chunk_size);
+  uint8_t* chunk = map_more(path_.c_str(), identity_, file_size(), chunk_size);
   if (chunk == nullptr) return false;
   write_record(RecordType::padding, {}, file_size() - used_);
   chunk_ = chunk;
@@ -62,7 +61,8 @@ uint8_t* SummaryWriter::write_record(RecordType type, format::Bytes sealed, uint
   record->checksum = record->expected_checksum(sealed);
   std::ranges::copy(sealed, start + sizeof *record);
   uint8_t* open = start + sizeof *record + format::padded(sealed.size());
-  if (type == RecordType::launches || type == RecordType::sighting)
+  if (type == RecordType::launches || type == RecordType::sighting ||
+      type == RecordType::latest_pool_failure)
     reinterpret_cast<format::GuardedWord*>(open)->store(0);
   used_ += size;
   header_->used.store(used_);

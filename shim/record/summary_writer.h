@@ -5,6 +5,7 @@
 
 #include "gpumem/base/text.h"
 #include "gpumem/format/summary.h"
+#include "shim/record/mapping.h"
 
 namespace gpumem::shim {
 
@@ -14,8 +15,8 @@ class SummaryWriter {
   bool open(const char* stem, const format::Encoder& process);
   bool is_open() const { return header_ != nullptr; }
 
-  // Returns the record's open bytes, which never move, or null. They begin as zeros, or as a
-  // guarded 0 in a launches or sighting record.
+  // Returns the record's open bytes, which never move, or null. They begin as zeros, but
+  // for a guarded 0 where the record begins with a GuardedWord.
   uint8_t* append(format::RecordType type, const format::Encoder& sealed, uint64_t open_size = 0);
 
   bool save_checkpoint(const format::Encoder& totals);
@@ -35,6 +36,7 @@ class SummaryWriter {
   uint8_t* write_record(format::RecordType type, format::Bytes sealed, uint64_t size);
 
   Text path_;
+  FileIdentity identity_;
   format::SummaryHeader* header_ = nullptr;
   // The file grows by chunks, each with a mapping of its own; no record spans two.
   uint8_t* chunk_ = nullptr;

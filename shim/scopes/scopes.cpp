@@ -23,7 +23,8 @@ std::optional<uint32_t> Scopes::intern(std::string_view name) {
     scratch_.truncate(0);
     if (scratch_.append({name.data(), length}) && scratch_.push('N')) name = view(scratch_);
   }
-  if (scopes_.size() >= kMostScopes) return names_.find(name);
+  if (const auto known = names_.find(name)) return known;
+  if (scopes_.size() >= kMostScopes || !recorder_.has_room_for_names()) return std::nullopt;
   const auto interned = names_.intern(name);
   return interned ? std::optional(interned->id) : std::nullopt;
 }
@@ -63,6 +64,7 @@ ScopeId Scopes::find(ScopeId parent, const OpenScope& entry) {
   const uint64_t key =
       uint64_t{entry.name} << 32 | static_cast<uint32_t>(parent) << 1 | (is_inferred ? 1 : 0);
   if (const ScopeId* known = ids_.find(key)) return *known;
+  if (!recorder_.has_room_for_names()) return ScopeId::none;
   if (entry.name == UINT32_MAX || scopes_.size() >= kMostScopes) {
     recorder_.finding("too_many_scopes",
                       "it has more than 16,384 different scopes; the rest count as part of the "

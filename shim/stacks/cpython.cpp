@@ -8,7 +8,7 @@
 
 #include "gpumem/base/printable.h"
 #include "shim/base/guest.h"
-#include "shim/loader/driver.h"
+#include "shim/loader/foreign.h"
 
 namespace gpumem::shim {
 
@@ -46,22 +46,9 @@ constexpr int kTypeBasicSize = 32;
 constexpr char kOwnedByGenerator = 1;
 constexpr char kOwnedByEvaluator = 3;  // or more
 
-template <class T>
-T field(const char* object, int offset) {
-  T value;
-  std::memcpy(&value, object + offset, sizeof value);
-  return value;
-}
-
 const char* pointer(const char* object, int offset) { return field<const char*>(object, offset); }
 
 void* symbol(const char* name) { return real_dlsym()(RTLD_DEFAULT, name); }
-
-template <class Function>
-bool bind(Function*& function, const char* name) {
-  function = reinterpret_cast<Function*>(symbol(name));
-  return function != nullptr;
-}
 
 // As PY_VERSION_HEX. Before 3.11 there is only the text.
 unsigned long version_of(const char* (*text)()) {
@@ -95,7 +82,7 @@ const CPython* CPython::find() {
   if (!looked.load(std::memory_order_acquire)) {
     const Discreet discreet;
     const char* (*version_text)() = nullptr;
-    if (auto* python = bind(version_text, "Py_GetVersion") ? create<CPython>() : nullptr) {
+    if (auto* python = bind_symbol(version_text, "Py_GetVersion") ? create<CPython>() : nullptr) {
       python->choose_layout(version_of(version_text));
       found = python;
     }
@@ -118,9 +105,10 @@ void CPython::choose_layout(unsigned long version) {
     kind = "an unusual build of ";
     if (code_type_ != nullptr &&
         field<ptrdiff_t>(code_type_, kTypeBasicSize) == layout->code_size &&
-        bind(is_initialized_, "Py_IsInitialized") && bind(line_at_, "PyCode_Addr2Line") &&
-        bind(is_finalizing_, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
-        bind(thread_state_, "PyGILState_GetThisThreadState")) {
+        bind_symbol(is_initialized_, "Py_IsInitialized") &&
+        bind_symbol(line_at_, "PyCode_Addr2Line") &&
+        bind_symbol(is_finalizing_, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+        bind_symbol(thread_state_, "PyGILState_GetThisThreadState")) {
       layout_ = layout;
       return;
     }

@@ -1,93 +1,209 @@
-"""The time that the shim adds to a call, beside a peer: medians of interleaved runs."""
-
-from __future__ import annotations
+"""bench.py [calls] [start] [report] [pytorch]: gpumem beside its peers. docs/performance.md has the method."""
 
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from statistics import median
+from subprocess import DEVNULL, PIPE, Popen
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
-DRIVER = BUILD / "test/programs/libbare_driver.so"
-SHIM = BUILD / "shim/libgpumem.so"
+from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
+
+CALLS = BUILD / "test/bench/calls"
+LOAD = BUILD / "test/programs/load"
 TORCH_PYTHON = BUILD.parent / ".deps/frameworks/cu13/bin/python"
-REPEATS = 9
-CASES = [("launch", 1, "all"), ("launch", 2, "all"), ("pair", 1, "none"), ("pair", 1, "all")]
+WITH_SHIM = f"{SHIM}:{DRIVER}"
+MiB = 1 << 20
 
-MALLOC_PAIRS = """
-import contextlib, ctypes, sys, memray
-pairs = ctypes.CDLL(sys.argv[1]).malloc_pairs
-pairs.restype = ctypes.c_double
-tracker = memray.Tracker("memray.bin", native_traces=sys.argv[2] == "native")
-with tracker if sys.argv[2] != "off" else contextlib.nullcontext():
-    print(pairs())
+UNDER_MEMRAY = """
+import ctypes, sys, memray
+with memray.Tracker("memray.bin", native_traces=sys.argv[2] == "native"):
+    ctypes.CDLL(sys.argv[1]).run_case(b"malloc", 1, ctypes.c_long(int(sys.argv[3])))
 """
 
 
-def measure(command: list[str | Path], preload: list[Path], stacks: str = "all") -> float:
-    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        environment = {**os.environ, "LD_PRELOAD": ":".join(map(str, preload))}
-        environment["GPUMEM_STACKS"] = stacks
-        return float(subprocess.check_output(command, env=environment, cwd=folder))
+def each_round(command, rounds, threads=1, preload=DRIVER, **variables):
+    """In ns, without what it takes to start."""
+    busy, idle = (run(*command, n, LD_PRELOAD=preload, **variables).seconds for n in (rounds, 0))
+    return 1e9 * (busy - idle) / rounds / threads
 
 
-def calls(case: str, threads: int, stacks: str | None) -> float:
-    """Without the shim if `stacks` is None."""
-    command: list[str | Path] = [BUILD / "test/bench/calls", case, str(threads)]
-    return measure(command, [SHIM, DRIVER], stacks) if stacks else measure(command, [DRIVER])
+def calls():
+    def added(case, threads=1, rounds=3_000_000, **variables):
+        command = [CALLS, case, threads]
+        profiled = each_round(command, rounds, threads, WITH_SHIM, **variables)
+        return profiled - each_round(command, rounds, threads)
 
+    def added_under(tool, case, rounds):
+        return each_round(tool, rounds) - each_round([CALLS, case, 1], rounds)
 
-def malloc_pairs(tracking: str) -> float:
-    library = BUILD / "test/bench/libcalls.so"
-    return measure([sys.executable, "-c", MALLOC_PAIRS, library, tracking], [DRIVER])
-
-
-def pytorch_step(case: str) -> float:
-    """On the simulator: alone, with PyTorch's own history, or with the shim and `--layers CASE`."""
-    has_shim = case in ("on", "off")
-    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
-    run = [BUILD / "gpumem", "run", "-q", "--simulate", "h100"]
-    run += ["--layers", case, "--"] if has_shim else ["--", *without_shim]
-    return measure([*run, TORCH_PYTHON, Path(__file__).with_name("pytorch_step.py"), case], [])
-
-
-def pytorch() -> None:
-    cases = {"alone": "", "history": "PyTorch's history", "off": "--layers off", "on": "gpumem"}
-    rounds = [{case: pytorch_step(case) for case in cases} for _ in range(5)]
-    alone = statistics.median(times["alone"] for times in rounds)
-    print(f"\nA simulated PyTorch step takes {alone:.1f} ms, and these add")
-    for case, label in list(cases.items())[1:]:
-        added = statistics.median(times[case] - times["alone"] for times in rounds)
-        print(f"{label:30}{added:9.1f} ms")
-
-
-def main() -> None:
-    times: dict[str, list[float]] = defaultdict(list)
-    for _ in range(REPEATS):
-        for case, threads, stacks in CASES:
-            added = calls(case, threads, stacks) - calls(case, threads, None)
-            times[f"{case} {threads} {stacks}"].append(added)
-        times["clock"].append(calls("clock", 1, None))
-        for tracking in ("plain", "native"):
-            times[f"memray {tracking}"].append(malloc_pairs(tracking) - malloc_pairs("off"))
-
-    print(f"{'case':30}{'gpumem adds':>12}  {'peer':36}{'':>9}{'ratio':>7}")
-    for label, case, peer_label, peer in [
-        ("launch", "launch 1 all", "one clock_gettime", "clock"),
-        ("launch, from two threads", "launch 2 all", "one clock_gettime", "clock"),
-        ("allocate/free pair, no stacks", "pair 1 none", "Memray on malloc/free", "memray plain"),
-        ("allocate/free pair", "pair 1 all", "the same, with native stacks", "memray native"),
+    memray = [sys.executable, "-c", UNDER_MEMRAY, CALLS.with_name("libcalls.so")]
+    cases = {
+        "stacks": partial(added, "pair"),
+        "run": partial(added_under, [GPUMEM, "run", "-q", CALLS, "pair", 1], "pair", 2_000_000),
+        "heaptrack": partial(added_under, ["heaptrack", CALLS, "malloc", 1], "malloc", 1_000_000),
+        "native": partial(added_under, [*memray, "native"], "malloc", 1_000_000),
+        "plain": partial(added, "pair", GPUMEM_STACKS="none"),
+        "memray": partial(added_under, [*memray, "plain"], "malloc", 3_000_000),
+        "launch": partial(added, "launch", 1, 10_000_000),
+        "launches": partial(added, "launch", 2, 10_000_000),
+        "clock": partial(each_round, [CALLS, "clock", 1], 5_000_000),
+        "clocks": partial(each_round, [CALLS, "clock", 2], 5_000_000, 2),
+    }
+    times = medians(cases, 5)
+    for label, case, peer, theirs in [
+        ("allocate/free pair, 64 sites, 20 frames", "stacks", "heaptrack", "heaptrack"),
+        ("", "stacks", "Memray, with native stacks", "native"),
+        ("  with run's report and packing", "run", "heaptrack", "heaptrack"),
+        ("  without stacks", "plain", "Memray", "memray"),
+        ("launch", "launch", "one clock_gettime", "clock"),
+        ("  from two threads", "launches", "the same, from two threads", "clocks"),
     ]:
-        ours, theirs = statistics.median(times[case]), statistics.median(times[peer])
-        print(f"{label:30}{ours:9.1f} ns  {peer_label:36}{theirs:6.1f} ns{ours / theirs:7.2f}")
+        row(label, times[case], peer, times[theirs])
+
+
+def start():
+    with scratch() as folder:
+        starts = partial(
+            run, "sh", "-c", "for i in $(seq 300); do $0 /bin/true; done", folder=folder
+        )
+        cases = {
+            name: partial(lambda shim: starts(f"env LD_PRELOAD={shim}").seconds / 0.3, shim)
+            for name, shim in {"shim": SHIM, "alone": ""}.items()
+        }
+        times = medians(cases, 5)
+        row(
+            "start of a process without CUDA, added",
+            times["shim"] - times["alone"],
+            unit="ms",
+            digits=2,
+        )
+        print(f"  files that it made: {len(os.listdir(folder))}")
+
+
+def report():
+    def measure(capture):
+        output = run(
+            "/usr/bin/time",
+            "-o/dev/stdout",
+            "-f%M",
+            GPUMEM,
+            "report",
+            capture,
+            "-o/dev/null",
+            folder=folder,
+        )
+        memory[capture] = int(output.output) / 1024
+        return output.seconds
+
+    # Each has its label, its millions of events and the program's arguments.
+    loads = {
+        "plain": ("report, 10 million events", 10, [5_000_000, 64, 64]),
+        "live": ("  with a million live blocks", 10, [5_000_000, 64, 1_000_000]),
+        "pool": ("  of a pool, with steps", 11, [5_000_000, 64, 64, "pool"]),
+        "live-pool": (
+            "  of a pool, with a million live blocks",
+            11,
+            [5_000_000, 64, 1_000_000, "pool"],
+        ),
+        "long": ("  100 million events", 100, [50_000_000, 64, 64]),
+    }
+    memory = {}
+    with scratch() as folder:
+        for name, (_, _, arguments) in loads.items():
+            run(
+                GPUMEM,
+                "run",
+                "-q",
+                "--max-capture=2GiB",
+                "-o",
+                name,
+                LOAD,
+                *arguments,
+                folder=folder,
+                LD_PRELOAD=DRIVER,
+            )
+        run(
+            "heaptrack",
+            "-o",
+            "heap",
+            CALLS,
+            "malloc",
+            1,
+            5_000_000,
+            folder=folder,
+            LD_PRELOAD=DRIVER,
+        )
+        [heap] = Path(folder).glob("heap.*")
+        cases = {name: partial(measure, name) for name in loads}
+        cases["heaptrack"] = lambda: run("heaptrack_print", heap).seconds
+        times = medians(cases, 3)
+        for name, (label, millions, _) in loads.items():
+            label = f"{label} ({memory[name]:.0f} MiB)"
+            row(label, millions / times[name], "heaptrack_print", 10 / times["heaptrack"], "M/s")
+        print(f"  ten times the events take {times['long'] / times['plain']:.1f} times as long")
+        page = run(GPUMEM, "report", "plain", "--format=html", "-o", "page.html", folder=folder)
+        row("  as HTML", 10 / page.seconds, unit="M/s")
+        time_page(Path(folder, "page.html"))
+
+
+def time_page(file):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
+
+        def seconds():
+            tab = browser.new_page()
+            tab.goto(file.as_uri())
+            return (
+                tab.evaluate("new Promise(requestAnimationFrame).then(() => performance.now())")
+                / 1000
+            )
+
+        opens = medians({"page": seconds}, 3)["page"]
+    row(f"  its page of {file.stat().st_size / MiB:.1f} MiB opens in", opens, unit="s", digits=2)
+
+
+def pytorch():
+    if not TORCH_PYTHON.exists():
+        return print("skipped: the PyTorch step needs scripts/frameworks")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    step = [TORCH_PYTHON, Path(__file__).with_name("pytorch_step.py")]
+    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
+    commands = {
+        "alone": [*without_shim, *step],
+        "history": [*without_shim, *step, "history"],
+        "on": step,
+        "off": ["--layers", "off", *step],
+    }
+    # The machine's speed drifts, so the four stay alive and take turns.
+    with scratch() as folder:
+        pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL, "text": True, "cwd": folder}
+        processes = {
+            name: Popen([GPUMEM, "run", "-q", "--simulate", "h100", "-o", name, *command], **pipes)
+            for name, command in commands.items()
+        }
+
+        def turn(process):
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        rounds = [{name: turn(one) for name, one in processes.items()} for _ in range(41)][1:]
+        last = {name: float(one.communicate()[0]) for name, one in processes.items()}
+        sizes = {file.name: file.stat().st_size for file in Path(folder, "on").iterdir()}
+
+    added = {name: median(one[name] - one["alone"] for one in rounds) for name in commands}
+    label = f"PyTorch step of {median(one['alone'] for one in rounds):.0f} ms, added"
+    row(label, added["on"], "PyTorch's history", added["history"], "ms")
+    row("  with --layers off", added["off"], "PyTorch's history", added["history"], "ms")
+    capture = sum(sizes.values()) - sizes["report.json"]
+    label = f"capture, for each of {last['on']:,.0f} events"
+    row(label, capture / last["on"], "PyTorch's snapshot", last["history"], "B")
+    row("  with its report.json", sum(sizes.values()) / last["on"], unit="B")
 
 
 if __name__ == "__main__":
-    main()
-    if TORCH_PYTHON.exists():
-        pytorch()
-    else:
-        print("\nskipped: the PyTorch step needs scripts/frameworks")
+    for part in (calls, start, report, pytorch):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()

@@ -1,71 +1,90 @@
-// calls CASE THREADS: prints the CPU time of one round of the case, in ns.
+// calls CASE THREADS ROUNDS: each thread does that many rounds of launch, clock, pair (of the
+// driver's) or malloc (the same pair, for a profiler of the heap).
 #include <ctime>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "test/programs/support.h"
 
 namespace {
 
-constexpr int kRounds = 2'000'000;
-constexpr int kFrames = 15;  // with the thread's own, about 20
+constexpr int kSites = 64;
+constexpr int kFrames = 15;  // with the site's and the thread's own, 20
 
-double cpu_time() {
-  timespec now{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-  return 1e9 * static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec);
-}
-
-// Calls work() so many frames down.
-[[gnu::noinline]] void descend(int frames, auto work) {
-  if (frames == 0) return work();
-  descend(frames - 1, work);
+// Calls work() so many frames down. Each frame is a function of its own.
+template <int frames>
+[[gnu::noinline]] void descend(void (*work)(long), long rounds) {
+  if constexpr (frames == 0) {
+    work(rounds);
+  } else {
+    descend<frames - 1>(work, rounds);
+  }
   asm volatile("");
 }
 
-void run(const char* name) {
-  use_device(0);
-  if (std::strcmp(name, "launch") == 0) {
-    CUfunction function = load_kernel();
-    for (int round = 0; round < kRounds; ++round) launch(function);
-  } else if (std::strcmp(name, "pair") == 0) {
-    // 64 blocks are live throughout, and no address comes twice.
-    CUdeviceptr blocks[64] = {};
-    for (int round = 0; round < kRounds; ++round) {
-      CUdeviceptr& block = blocks[round % 64];
-      OK(cuMemFree_v2(block));
-      block = allocate(size_t{512} * (1 + round % 61));
-    }
-  } else {
-    timespec now{};
-    for (int round = 0; round < kRounds; ++round) clock_gettime(CLOCK_MONOTONIC, &now);
+struct Driver {
+  [[gnu::always_inline]] static void replace(uintptr_t& block, size_t units) {
+    CUdeviceptr address = 0;
+    OK(cuMemFree_v2(block));
+    OK(cuMemAlloc_v2(&address, 512 * units));
+    block = address;
   }
+};
+
+struct Heap {
+  [[gnu::always_inline]] static void replace(uintptr_t& block, size_t units) {
+    std::free(reinterpret_cast<void*>(block));
+    block = reinterpret_cast<uintptr_t>(std::malloc(16 * units));
+  }
+};
+
+template <class Allocator, int number>
+[[gnu::noinline]] void site(uintptr_t& block, size_t units) {
+  Allocator::replace(block, units);
+  asm volatile("" : : "r"(number));
+}
+
+// 64 blocks are live throughout, and the driver gives no address twice.
+template <class Allocator, int... numbers>
+void pairs(long rounds, std::integer_sequence<int, numbers...> /*numbers*/) {
+  constexpr void (*kFunctions[])(uintptr_t&, size_t) = {site<Allocator, numbers>...};
+  uintptr_t blocks[kSites] = {};
+  for (long round = 0; round < rounds; ++round)
+    kFunctions[round % kSites](blocks[round % kSites], 1 + round % 61);
+}
+
+void launches(long rounds) {
+  CUfunction function = load_kernel();
+  for (long round = 0; round < rounds; ++round) launch(function);
+}
+
+void clocks(long rounds) {
+  timespec now{};
+  for (long round = 0; round < rounds; ++round) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
 }  // namespace
 
-// The same shape as "pair", for a profiler of malloc.
-extern "C" double malloc_pairs() {
-  const double start = cpu_time();
-  std::thread([] {
-    descend(kFrames, [] {
-      void* volatile blocks[64] = {};
-      for (int round = 0; round < kRounds; ++round) {
-        std::free(blocks[round % 64]);
-        blocks[round % 64] = std::malloc(size_t{16} * (1 + round % 61));
-      }
+extern "C" void run_case(const char* name, int threads, long rounds) {
+  constexpr auto kAll = std::make_integer_sequence<int, kSites>();
+  const auto is = [&](const char* word) { return std::strcmp(name, word) == 0; };
+  void (*work)(long) = is("launch")  ? launches
+                       : is("clock") ? clocks
+                       : is("pair")  ? +[](long count) { pairs<Driver>(count, decltype(kAll)()); }
+                                     : +[](long count) { pairs<Heap>(count, decltype(kAll)()); };
+  std::vector<std::thread> all(threads);
+  for (std::thread& thread : all) {
+    thread = std::thread([=] {
+      use_device(0);
+      descend<kFrames - 1>(work, rounds);
     });
-  }).join();
-  return (cpu_time() - start) / kRounds;
+  }
+  for (std::thread& thread : all) thread.join();
 }
 
 int main(int count, char** arguments) {
-  if (count != 3) return 98;
-  std::vector<std::thread> threads(std::strtoul(arguments[2], nullptr, 10));
-  use_device(0);
-  const double start = cpu_time();
-  for (std::thread& thread : threads)
-    thread = std::thread([=] { descend(kFrames, [=] { run(arguments[1]); }); });
-  for (std::thread& thread : threads) thread.join();
-  std::printf("%.2f\n", (cpu_time() - start) / kRounds / static_cast<double>(threads.size()));
+  if (count != 4) return 98;
+  const auto number = [&](int index) { return std::strtol(arguments[index], nullptr, 10); };
+  run_case(arguments[1], static_cast<int>(number(2)), number(3));
 }

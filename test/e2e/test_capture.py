@@ -23,6 +23,7 @@ from harness import (
     output_of,
     profile,
     report_of,
+    sizes,
     start,
 )
 
@@ -224,6 +225,16 @@ def test_the_third_format_still_opens(tmp_path):
     state = {layer["name"]: layer["updater_state"] for layer in report["layers"]}
     assert state == {"0": 24_025_088, "1": 0, "2": 72_025_088, "3": 0, "4": 241_664}
     assert "op aten::linear in" in output_of(GPUMEM, "report", kept, "--format", "placement")
+
+
+def test_the_fourth_format_still_opens(tmp_path):
+    kept = shutil.copytree(ROOT / "test/data/format-4", tmp_path / "capture")
+    assert all(log.read_bytes().startswith(b"gpumemLZ") for log in kept.glob("*.log"))
+    report = report_of(kept)
+    assert report == report_of(kept / "report.json")
+    # These follow from its command.
+    assert figures(report["devices"][0]) == [905, 1905, 302, 300, 1, 1]
+    assert sizes(report["out_of_memory"][0]["in_use_holders"]) == [40]
 
 
 @pytest.mark.parametrize("lost", ["*.summary", "*.log"])

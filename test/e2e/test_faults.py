@@ -1,6 +1,7 @@
 """When gpumem cannot record, the program goes on and the report says so."""
 
 import os
+import re
 import resource
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 
 from harness import (
     GPUMEM,
+    PROGRAMS,
     SCRIPT,
     SHIM,
     SIM,
@@ -22,6 +24,7 @@ from harness import (
     parse_report,
     profile,
     report_of,
+    start,
 )
 
 
@@ -54,6 +57,60 @@ def test_a_folder_that_cannot_be_made_costs_one_warning(tmp_path):
     assert "cannot record in /dev/null/capture: Not a directory" in warning
 
 
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_descriptor_limit_costs_the_report_and_not_the_program(capture, when):
+    run = profile(capture, PROGRAMS / "hazards", f"no_descriptors_{when}", options=["-q"])
+    assert (run.status, run.stdout) == (0, "done\n")
+    [warning] = [line for line in run.stderr.splitlines() if "simulating" not in line]
+    assert "Too many open files" in warning
+    assert run.report["unreliable"]
+
+
+@pytest.mark.parametrize("rounds", [1, 100_000])
+@pytest.mark.parametrize("what", ["folder", "files"])
+def test_a_capture_that_is_deleted_costs_one_warning(capture, what, rounds):
+    script = ["device", 0, "alloc", 5, "say", "wait", "churn", rounds, "exit", 7]
+    run = start(GPUMEM, "run", "--simulate", "t4", "-o", capture, SCRIPT, *script)
+    run.stdout.readline()
+    if what == "folder":
+        shutil.rmtree(capture)
+    for file in capture.glob("process-*"):
+        file.unlink()
+    errors = run.communicate()[1]
+    assert run.returncode == 7
+    assert len(re.findall("was deleted or moved|cannot go on recording", errors)) == 1
+    assert "peak" not in errors
+    assert what == "folder" or report_of(capture)["unreliable"]
+
+
+@pytest.mark.parametrize("plant", [os.symlink, os.link])
+@pytest.mark.parametrize("place", ["next segment", "open segment", "summary"])
+def test_a_file_in_the_place_of_ours_is_not_written(tmp_path, capture, place, plant):
+    victim = tmp_path / "victim"
+    victim.write_bytes(b"precious" * 100_000)
+    names = [word for number in range(3000) for word in ("launch", f"kernel_{number}")]
+    script = ["device", 0, "alloc", 5, "say", "wait", "churn", 50_000, *names]
+    process = start(SCRIPT, *script, env=bare_preload(capture))
+    process.stdout.readline()
+    [log], [summary] = capture.glob("*.log"), capture.glob("*.summary")
+    following = log.with_name(log.name.replace("000001", "000002"))
+    path = {"next segment": following, "open segment": log, "summary": summary}[place]
+    path.unlink(missing_ok=True)
+    plant(victim, path)
+    process.communicate()
+    assert process.returncode == 0
+    assert report_of(capture)["unreliable"]
+    output_of(GPUMEM, "pack", capture)
+    assert victim.read_bytes() == b"precious" * 100_000
+
+
+def test_a_read_only_disk_costs_one_warning(tmp_path, capture):
+    line = f"{SCRIPT} device 0 churn 9 exit 7"
+    result = with_mount("ro", tmp_path, line, bare_preload(capture))
+    [warning] = result.stderr.splitlines()
+    assert (result.returncode, "Read-only file system" in warning) == (7, True)
+
+
 def with_mount(options, folder, line, env):
     """Runs a shell line in a mount namespace of its own, with a new tmpfs on the folder."""
     unshare = ["unshare", "--map-root-user", "--mount"]
@@ -73,9 +130,11 @@ def test_a_full_disk_costs_the_report_and_not_the_program(tmp_path, capture, siz
     assert parse_report(result.stdout)["unreliable"]
 
 
-@pytest.mark.parametrize("options", ["ro", "size=4k"])
-def test_without_shared_memory_the_capture_is_whole(capture, options):
-    result = with_mount(options, "/dev/shm", f"{SCRIPT} device 0 alloc 9", bare_preload(capture))
+@pytest.mark.parametrize(
+    ("options", "folder"), [("ro", "/dev/shm"), ("size=4k", "/dev/shm"), ("rw", "/dev")]
+)
+def test_without_shared_memory_the_capture_is_whole(capture, options, folder):
+    result = with_mount(options, folder, f"{SCRIPT} device 0 alloc 9", bare_preload(capture))
     [warning] = result.stderr.splitlines()
     assert (result.returncode, "/dev/shm" in warning) == (0, True)
     report = report_of(capture)

@@ -106,3 +106,10 @@ def test_with_dropped_events_the_layout_is_left_out(record):
     )
     pool = report_of(capture)["devices"][0]["in_use"]
     assert (pool["peak"], "fragmentation" in pool) == (5, False)
+
+
+def test_an_allocation_may_become_a_segment_long_after_it_was_made(record):
+    words = ["alloc", 300, "alloc", MiB, "churn", 20_000, "hand_out", 5]
+    pool = report_of(record.script(*words))["devices"][0]["in_use"]
+    assert (pool["reserved_peak"], pool["outside_peak"]) == (MiB, 1300)
+    assert sizes(pool["outside"]) == [1000, 300]

@@ -1,5 +1,6 @@
 """Who holds the memory: stacks, their names, leaks and libraries."""
 
+import platform
 import os
 import re
 import shutil
@@ -218,18 +219,21 @@ def test_a_value_that_makes_no_sense_is_named_under_a_bare_preload(capture):
     assert places(leak_in(report_of(capture)), 3) == WEIGHTS
 
 
-@pytest.mark.parametrize("libunwind", ["missing", "the program's"])
-def test_stacks_without_a_libunwind_of_our_own(tmp_path, capture, libunwind):
+@pytest.mark.parametrize("libunwind", ["ours", "missing", "the program's"])
+@pytest.mark.parametrize("hazard", ["signal_handler", "coroutine", "realigned_frame"])
+def test_an_unusual_stack_is_taken_with_or_without_libunwind(tmp_path, capture, hazard, libunwind):
     (tmp_path / "libunwind.so.8").write_text("no library")
-    env = (
-        {"LD_LIBRARY_PATH": tmp_path}
-        if libunwind == "missing"
-        else {"LD_PRELOAD": "libunwind.so.8"}
-    )
-    assert places(leak_in(profile(capture, SITES, "leak", env=env).sound()), 3) == WEIGHTS
+    env = {
+        "ours": {},
+        "missing": {"LD_LIBRARY_PATH": tmp_path},
+        "the program's": {"LD_PRELOAD": "libunwind.so.8"},
+    }[libunwind]
+    names = functions(leak_in(profile(capture, PROGRAMS / "hazards", hazard, env=env).sound()))
+    assert "leak_seven" in names
+    assert hazard == "coroutine" or {hazard, "main"} <= set(names)
 
 
-def test_the_unwinder_has_no_descriptor(capture):
+def test_an_ordinary_stack_needs_no_library_and_no_descriptor(capture):
     code = """if True:
         import ctypes as c, os
         driver, context, address = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p()
@@ -239,7 +243,7 @@ def test_the_unwinder_has_no_descriptor(capture):
         print(os.listdir("/proc/self/fd") == before, "libunwind" in open("/proc/self/maps").read())
     """
     run = profile(capture, sys.executable, "-c", code)
-    assert run.stdout == "True True\n"
+    assert run.stdout == f"True {platform.machine() != 'x86_64'}\n"
     assert "ffi_call" in functions(leak_in(run.sound()))
 
 

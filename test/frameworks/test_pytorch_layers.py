@@ -77,6 +77,33 @@ def test_each_type_follows_its_rule(script):
     assert sorted(by_name(report)) == ["MSELoss", "ModuleDict.inner"]
 
 
+def test_a_module_that_first_runs_in_a_later_backward_pass_is_followed(script):
+    code = """
+        import torch
+        from torch.utils.checkpoint import checkpoint
+        def block(kib): return torch.empty(kib << 8, device="cuda")
+        class Layer(torch.nn.Module):
+            def forward(self, x):
+                block(64 if torch._C._current_graph_task_id() >= 0 else 1)
+                return x.sin()
+        model = torch.nn.ModuleDict({"inner": Layer()})
+        x = block(8).requires_grad_()
+        for step in range(5):
+            y = checkpoint(model.inner, x, use_reentrant=True) if step == 3 else model.inner(x)
+            (y + x).sum().backward()
+    """
+    report = script(code).sound()
+    assert by_name(report)["ModuleDict.inner"]["working"] == 64 << 10
+    assert calls(report)["step/backward"] == 5
+
+
+def test_with_layers_off_there_are_tensors_and_no_layers(script):
+    code = "import torch; torch.nn.Linear(128, 128, bias=False).cuda()"
+    report = script(code, options=["--layers", "off"]).sound()
+    assert (report["layers"], report["scopes"]) == ([], [])
+    assert report["devices"][0]["in_use"]["peak"] == 128 * 128 * 4
+
+
 LOOPS = {
     "inference": ("with torch.no_grad(): kept.append(model(x))", {"": 10, "/forward": 10}),
     "accumulation": (

@@ -5,7 +5,7 @@ program_options = {
   'override_options': ['debug=true', 'unity=off'],
 }
 
-foreach name : ['api_user', 'forks', 'launch_rules', 'limit_rules', 'load', 'memory_rules', 'placement', 'random_calls',
+foreach name : ['api_user', 'forks', 'hazards', 'launch_rules', 'limit_rules', 'load', 'memory_rules', 'placement', 'random_calls',
                 'script', 'sharing_rules', 'sites', 'solver', 'steps', 'threads']
   executable(name, name + '.cpp', link_with: sim_driver, kwargs: program_options)
 endforeach

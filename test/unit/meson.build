@@ -12,14 +12,15 @@ endif
 
 subdir('sim')
 
-foreach name : ['capture', 'ledger', 'scope', 'text', 'untracked']
+foreach name : ['capture', 'ledger', 'scope', 'text', 'untracked', 'walker']
   test(
     name,
     executable(
       name + '_test', name + '_test.cpp',
       dependencies: [analyzer, catch2, cuda13],
       link_with: shim_core,
-      override_options: ['optimization=0'],
+      # The walker has to meet frames that keep no frame pointer.
+      override_options: [name == 'walker' ? 'optimization=2' : 'optimization=0'],
     ),
     suite: 'unit',
     timeout: 900,

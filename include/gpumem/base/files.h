@@ -73,9 +73,12 @@ inline bool read_file(const char* path, Vec<char>& bytes, size_t limit) {
   bytes.truncate(0);
   const File file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (!file) return false;
+  struct stat status{};
+  const size_t expected = fstat(file.descriptor(), &status) == 0 ? status.st_size : 0;
   while (bytes.size() < limit) {
     const size_t used = bytes.size();
-    const size_t room = std::min(std::max(used, size_t{1024}), limit - used);
+    const size_t wanted = used > expected ? used : expected - used;
+    const size_t room = std::min(std::max(wanted, size_t{1024}), limit - used);
     if (!bytes.resize(used + room)) return false;
     const ssize_t count = read(file.descriptor(), bytes.data() + used, room);
     bytes.truncate(used + std::max(count, ssize_t{0}));

@@ -41,7 +41,7 @@ class Vec {
 
   [[nodiscard]] bool resize(size_t size, const T& fill = T{}) {
     if (!reserve(size)) return false;
-    while (size_ < size) items_[size_++] = fill;
+    if (size_ < size) std::fill(end(), items_ + size, T(fill));
     size_ = size;
     return true;
   }

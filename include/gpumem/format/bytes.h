@@ -114,6 +114,7 @@ class Decoder {
   explicit Decoder(Bytes bytes) : next_(bytes.data()), end_(bytes.data() + bytes.size()) {}
 
   uint64_t number() {
+    if (next_ != end_ && *next_ < 0x80) return *next_++;
     uint64_t number = 0;
     for (int shift = 0; shift < 64 && next_ != end_; shift += 7) {
       const uint8_t byte = *next_++;

@@ -22,7 +22,7 @@ struct Failure {
   // How many had succeeded by then, in its account and in all of the driver's.
   uint64_t allocations = 0;
   uint64_t allocations_anywhere = 0;
-  Vec<Holder> holders;
+  Vec<Holder> holders;  // in its account, and within a pool there
 
   void encode(Encoder& out) const {
     out.number(number);

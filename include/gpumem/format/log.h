@@ -19,6 +19,9 @@ namespace gpumem::format {
 
 inline constexpr Signature kSegmentSignature = signature("gpumemLG", 3);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
+// A packed segment has the same name and `committed`, and those bytes as one zstd frame.
+inline constexpr Signature kPackedSignature = signature("gpumemLZ", 1);
+inline constexpr uint64_t kLargestPacked = uint64_t{64} << 20;
 
 struct SegmentHeader {
   Signature signature;

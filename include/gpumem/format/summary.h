@@ -6,7 +6,7 @@
 // Sealed bytes are numbers and texts (bytes.h). A reader skips record types that it does not
 // know and fields after those that it knows, so both can be added without a new version.
 // Version 1 has no stacks, scopes or in-use accounts, and its checkpoints know no holders.
-// Version 2 has no layers.
+// Version 2 has no layers. In version 3 no segment is packed, and a failure has no pool's holders.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSummarySignature = signature("gpumemSM", 3);
+inline constexpr Signature kSummarySignature = signature("gpumemSM", 4);
 
 struct SummaryHeader {
   Signature signature;
@@ -80,6 +80,23 @@ enum class RecordType : uint32_t {
   layer = 19,       // its class; layers count from 1
   layer_name = 20,  // layer less 1, dotted name
   data_type = 21,   // of the main model's parameters, such as float32
+  latest_pool_failure = 22,  // open: LatestPoolFailure
+};
+
+// Takes the place of pool_failure records after the first thousand. Two take turns, so one is
+// always whole.
+struct LatestPoolFailure {
+  static constexpr size_t kFields = 6;
+  GuardedWord count;
+  GuardedWord turns[2][kFields + 1];  // the record's fields, and 1 if the driver was not asked
+
+  void store(const uint64_t (&fields)[kFields], bool is_refusal) {
+    const uint64_t next = count.load().value_or(0) + 1;
+    for (size_t index = 0; index < kFields; ++index)
+      turns[next % 2][index].store(std::min(fields[index], UINT64_MAX >> 8));
+    turns[next % 2][kFields].store(is_refusal ? 1 : 0);
+    count.store(next);
+  }
 };
 
 inline constexpr uint64_t kPythonFrame = uint64_t{1} << 63;

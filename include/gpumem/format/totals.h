@@ -187,7 +187,7 @@ class Totals {
                {}};
     for (uint32_t index = 0; index < sites_.size(); ++index) {
       const Holding& now = sites_[index].held.now();
-      if (sites_[index].account != account || now.empty()) continue;
+      if (device_of(sites_[index].account) != account || now.empty()) continue;
       if (!failure.holders.push({SiteId{index + 1}, now})) return false;
     }
     return true;

@@ -1,0 +1,48 @@
+// PyTorch takes long to show each operator to an observer, and those of a backward pass or of an
+// optimizer tell us nothing unless they run within a module, as with checkpointing. So once such a
+// phase has been seen without one, operators go unobserved for the length of it.
+#pragma once
+
+#include <atomic>
+
+#include "shim/frameworks/torch_library.h"
+
+namespace gpumem::shim {
+
+// Under the process's lock, except where a function says otherwise.
+class OperatorPause {
+ public:
+  enum class Phase : uint8_t { backward, optimizer };
+
+  void govern(const TorchLibrary& torch, uint64_t callback) {
+    torch_ = &torch;
+    callback_ = callback;
+  }
+
+  void begin(Phase phase) {
+    const bool is_first = !std::exchange(has_seen_[static_cast<size_t>(phase)], true);
+    if (!is_first && !is_ruled_out_) set(true);
+  }
+  void end() { set(false); }
+  void rule_out() {
+    is_ruled_out_ = true;
+    set(false);
+  }
+
+  // These need no lock.
+  bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
+  bool is_ruled_out() const { return is_ruled_out_.load(std::memory_order_relaxed); }
+
+ private:
+  void set(bool on) {
+    if (torch_ != nullptr && is_on_.exchange(on) != on) torch_->switch_callback(callback_, !on);
+  }
+
+  const TorchLibrary* torch_ = nullptr;
+  uint64_t callback_ = 0;
+  bool has_seen_[2] = {};
+  std::atomic<bool> is_on_ = false;
+  std::atomic<bool> is_ruled_out_ = false;
+};
+
+}  // namespace gpumem::shim

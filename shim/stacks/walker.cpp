@@ -1,0 +1,99 @@
+#include "shim/stacks/walker.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+
+#include "shim/base/guest.h"
+
+namespace gpumem::shim {
+namespace {
+
+struct StackRange {
+  uintptr_t low = 0;
+  uintptr_t high = 0;  // 0 until it has been looked for
+};
+constinit thread_local StackRange own_stack;
+
+[[gnu::noinline]] StackRange find_own_stack(uintptr_t pointer) {
+  // The kernel puts these bytes above the main thread's frames, and maps nothing for 128 MiB under
+  // them. pthread_getattr_np would read /proc for that thread.
+  constexpr uintptr_t kSurelyMainStack = uintptr_t{64} << 20;
+  const uintptr_t top = getauxval(AT_RANDOM);
+  if (top - pointer < kSurelyMainStack) return {top - kSurelyMainStack, top};
+  const Discreet discreet;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {1, 1};
+  void* low = nullptr;
+  size_t size = 0;
+  pthread_attr_getstack(&attributes, &low, &size);
+  pthread_attr_destroy(&attributes);
+  return {key_of(low), key_of(low) + size + 1};
+}
+
+[[gnu::no_sanitize_address]] uintptr_t word_at(uintptr_t address) {
+  return *reinterpret_cast<const uintptr_t*>(address);
+}
+
+}  // namespace
+
+void Walker::forget() {
+  known_.truncate(0);
+  numbers_.clear();
+}
+
+uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
+  const auto number = static_cast<uint32_t>(known_.size());
+  if (!known_.push({address, 0, rule_of(address)})) return kNone;
+  numbers_.set(address, number);
+  return number;
+}
+
+[[gnu::no_sanitize_address]] bool Walker::walk(Trace& trace, RuleSource rule_of) {
+#if !defined(__x86_64__)
+  return false;
+#endif
+  const uintptr_t own_frame = key_of(__builtin_frame_address(0));
+  if (own_stack.high == 0 || known_.empty()) [[unlikely]] {
+    if (own_stack.high == 0) own_stack = find_own_stack(own_frame);
+    if (known_.empty() && !known_.push({0, 0, {}})) return false;
+  }
+  // All that lies between here and there can be read, whatever a rule says.
+  const uintptr_t stack_end = own_stack.high;
+  if (own_frame < own_stack.low || own_frame >= stack_end) return false;
+
+  uintptr_t frame_pointer = word_at(own_frame);
+  uintptr_t stack_pointer = own_frame + 16;
+  Known* known = known_.data();
+  uint32_t below = 0;
+  for (size_t size = 0;;) {
+    const uintptr_t address = word_at(stack_pointer - 8);
+    uint32_t number = known[below].above;
+    if (known[number].address != address) [[unlikely]] {
+      const uint32_t* found = numbers_.find(address);
+      number = found != nullptr ? *found : learn(address, rule_of);
+      if (number == kNone) return false;
+      known = known_.data();
+      known[below].above = number;
+    }
+    trace.frames[size++] = reinterpret_cast<void*>(address);
+    const FrameRule rule = known[number].rule;
+    uintptr_t above = stack_pointer + uintptr_t{8} * rule.words;
+    if (rule.kind != FrameRule::Kind::from_stack_pointer || size == Trace::kDeepest) [[unlikely]] {
+      trace.size = size;
+      if (rule.kind == FrameRule::Kind::outermost || size == Trace::kDeepest) return true;
+      if (rule.kind == FrameRule::Kind::unknown || frame_pointer < stack_pointer ||
+          frame_pointer >= stack_end)
+        return false;
+      above = frame_pointer + uintptr_t{8} * rule.words;
+    }
+    if (above >= stack_end) return false;
+    // With no branch: where it was not saved, this reads the return address in vain.
+    const uintptr_t saved =
+        word_at(above - uintptr_t{8} * std::max<uint8_t>(rule.frame_pointer_words, 1));
+    frame_pointer = rule.frame_pointer_words != 0 ? saved : frame_pointer;
+    stack_pointer = above;
+    below = number;
+  }
+}
+
+}  // namespace gpumem::shim

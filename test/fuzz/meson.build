@@ -1,0 +1,7 @@
+foreach name : ['capture', 'document', 'shared']
+  executable(
+    name + '_fuzzer', name + '_fuzzer.cpp',
+    dependencies: [views, analyzer],
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
