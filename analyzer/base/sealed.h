@@ -18,6 +18,7 @@ std::string sealed_text(const T& value, std::string_view kind, int version) {
 template <class T>
 T read_sealed(const Path& path, std::string_view kind, int newest) {
   const Document document(path);
+  document.require(kind, newest);
   check_seal(document);
   return decode_document<T>(document, kind, newest);
 }

@@ -142,8 +142,9 @@ Machine examine_machine(const Workspace& workspace) {
       check_driver(survey),
       check_gpu(survey, machine),
       check_shared_memory(),
-      check_library(survey, "libunwind", "unwind",
-                    "Stacks will use glibc's slower backtrace. Install libunwind8 (or libunwind)."),
+      check_library(
+          survey, "libunwind", "unwind",
+          "Unusual stacks will use glibc's slower backtrace. Install libunwind8 (or libunwind)."),
       check_library(
           survey, "NVML", "nvml",
           "Reports cannot say why nvidia-smi shows more. It comes with NVIDIA's driver; a "

@@ -130,6 +130,7 @@ class Judge {
     for (const auto& [name, scope] : seen) {
       if (matches_path(rule.pattern, name)) other_leaks(rule, *scope, {{}, {}, {}, name});
     }
+    if (lacks_sites({rule.device, {}, {}, rule.pattern})) return;
     if (report_.has_finding("too_many_scopes")) {
       return verdict_.cannot_judge("budget",
                                    "the run has too many scopes, and some were not recorded",
@@ -164,7 +165,8 @@ class Judge {
     for (const auto& [name, library] : seen) {
       if (matches_library(rule.pattern, name)) other_leaks(rule, library, {{}, {}, {}, {}, name});
     }
-    if (verdict_.results.size() > before) return;
+    if (lacks_sites({rule.device, {}, {}, {}, rule.pattern}) || verdict_.results.size() > before)
+      return;
     unmatched(rule, "library", {rule.device, {}, {}, {}, rule.pattern},
               what_there_is(seen, "libraries"), saw_all);
   }
@@ -172,7 +174,7 @@ class Judge {
   void layers(const LayerRule& rule) {
     const Subject whole{.device = rule.device, .layer = rule.pattern};
     if (!report_.detail || !report_.detail->layers || report_.has_finding("no_layers") ||
-        report_.has_finding("layers_incomplete"))
+        report_.has_finding("layers_incomplete") || report_.has_finding("too_many_sites"))
       return verdict_.cannot_judge(
           "budget", "the run's layers are not known, or not all; its report says why", whole);
     const size_t before = verdict_.results.size();
@@ -192,6 +194,14 @@ class Judge {
  private:
   static inline const std::vector<Rule> kNoRules;
   static inline const std::vector<report::Scope> kNoScopes;
+
+  // If so, the rule may still fail, but cannot pass.
+  bool lacks_sites(const Subject& subject) {
+    if (!report_.has_finding("too_many_sites")) return false;
+    verdict_.cannot_judge(
+        "budget", "some of the run's sites were not recorded; raise --max-capture", subject);
+    return true;
+  }
 
   void apply(const Rule& rule, const Device& device, const auto& part, const Subject& subject) {
     if (rule.device ? !is_named(device, *rule.device) : is_bystander(report_, device)) return;

@@ -19,7 +19,8 @@ NAME_MODULES, LABEL_GRADIENTS, LABEL_UPDATER_STATE = 1, 2, 4
 PARAMETERS, PARAMETER_GRADIENTS, UPDATER_STATE = 0, 1, 2
 
 torch: Any = sys.modules["torch"]
-NO_DISPATCH = torch.Tensor.__torch_dispatch__
+Tensor: Any = torch.Tensor
+NO_DISPATCH, STRIDED = Tensor.__torch_dispatch__, torch.strided
 addresses: tuple[int, ...] = globals()["FUNCTIONS"]
 give_name = PYFUNCTYPE(c_uint32, c_void_p, c_char_p)(addresses[0])
 forget = PYFUNCTYPE(None, c_void_p, py_object)(addresses[1])
@@ -132,13 +133,16 @@ def label(tensors: Iterable[tuple[Any, int]], kind: int) -> None:
     """A block that several share goes to the first."""
     blocks: dict[int, int] = {}
     for tensor, layer in tensors:
-        tensor = getattr(tensor, "_local_tensor", tensor)
-        if not isinstance(tensor, torch.Tensor) or not tensor.is_cuda:
-            continue
-        # A subclass that dispatches for itself has no memory of its own.
-        if tensor.layout is torch.strided and type(tensor).__torch_dispatch__ is NO_DISPATCH:
-            start = tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
-            blocks.setdefault(start, layer)
+        if type(tensor) is not Tensor:
+            tensor = getattr(tensor, "_local_tensor", tensor)
+            # A subclass that dispatches for itself has no memory of its own.
+            if not isinstance(tensor, Tensor) or type(tensor).__torch_dispatch__ is not NO_DISPATCH:
+                continue
+        if tensor.is_cuda and tensor.layout is STRIDED:
+            offset = tensor.storage_offset()
+            blocks.setdefault(
+                tensor.data_ptr() - (offset and offset * tensor.element_size()), layer
+            )
     words = array.array("Q", itertools.chain.from_iterable(blocks.items()))
     label_blocks(*words.buffer_info(), kind)
 
@@ -167,8 +171,8 @@ def work(tasks: int, unnamed: list[tuple[int, int]]) -> None:
         passes += 1
         if is_due(passes):
             label(parameters(), PARAMETERS)
-        leaves = ((tensor, layer) for tensor, layer in parameters() if tensor.is_leaf)
-        label(((tensor.grad, layer) for tensor, layer in leaves), PARAMETER_GRADIENTS)
+        gradients = [(tensor.grad, layer) for tensor, layer in parameters() if tensor.is_leaf]
+        label(gradients, PARAMETER_GRADIENTS)
     if tasks & LABEL_UPDATER_STATE:
         updates += 1
         if updates == 1 and not any(each() for each in optimizers):

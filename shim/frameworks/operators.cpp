@@ -12,6 +12,8 @@ using format::EventType;
 using format::LayerId;
 using format::Pass;
 
+constexpr uint64_t kLargestUntold = 512;
+
 constinit TorchLibrary torch;
 constinit const CPython* python = nullptr;
 // Released once both of those are set. Null in a forked child's eyes, which has another Process.
@@ -54,7 +56,7 @@ uint64_t find_modules(ThreadWork& work) {
     const PythonFrame& frame = work.frames[index];
     if (!work.modules.empty())
       place = place * 0x9e3779b97f4a7c15 + key_of(frame.code) + frame.offset;
-    if (!python->describe(frame.code).name.bytes.ends_with("_wrapped_call_impl")) continue;
+    if (!python->name(frame.code).bytes.ends_with("_wrapped_call_impl")) continue;
     const char* module = python->first_argument(frame);
     if (module != nullptr && work.modules.push(module)) place += key_of(module);
   }
@@ -264,13 +266,17 @@ void start_observing(Process& process) {
 }  // namespace
 
 void note_request(Process& process, uint64_t size) {
-  if (size != 0) requested = size;
+  requested = size;
   start_observing(process);
   ThreadWork* work = this_work();
   if (work == nullptr) return;
   if (process.operator_pause.is_on()) check_pause(process, *work);
   if (!work->is_in_backward())
     change_phase([&](Phases& phases) { phases.before_allocation(*work); });
+}
+
+void note_untold_request(Process& process, uint64_t block_size) {
+  if (block_size <= kLargestUntold || requested == 0) note_request(process, 0);
 }
 
 void describe_block(Process& process, uint64_t size) {
@@ -291,9 +297,9 @@ void describe_block(Process& process, uint64_t size) {
     }
   }
   call->has_allocated = true;
-  // A request of up to 512 bytes is not told, and an earlier one may have failed.
-  process.recorder.note(EventType::block_origin, call->layer,
-                        request <= size && size > 512 ? request : 0, static_cast<uint8_t>(pass));
+  // An earlier request may have failed.
+  process.recorder.note(EventType::block_origin, call->layer, request <= size ? request : 0,
+                        static_cast<uint8_t>(pass));
 }
 
 void note_returns(Process& process) {

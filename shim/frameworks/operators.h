@@ -6,9 +6,10 @@
 
 namespace gpumem::shim {
 
-// The pool is about to look for a block; `size` is 0 where it does not tell. The first call starts
-// the observing.
+// The pool is about to look for a block. The first call starts the observing.
 void note_request(Process& process, uint64_t size);
+// It has found one, and does not tell the smallest requests beforehand.
+void note_untold_request(Process& process, uint64_t block_size);
 
 // Under the lock, just before that block is entered.
 void describe_block(Process& process, uint64_t size);

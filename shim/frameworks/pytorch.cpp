@@ -44,7 +44,7 @@ void compare(Process& process, format::Account device, int64_t change, uint64_t 
 
 void note_block(void* address, int64_t change, uint64_t allocated, format::Account device) {
   if (change > 0) {
-    note_request(*existing_process(), 0);
+    note_untold_request(*existing_process(), change);
     return with_caller([&](Process& process) {
       process.recorder.name_pool(device, "pytorch");
       describe_block(process, change);

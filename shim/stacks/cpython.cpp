@@ -160,11 +160,13 @@ PythonText CPython::text(const char* object) const {
   return {{data, field<size_t>(object, kObjectLength) * width}, width};
 }
 
+PythonText CPython::name(const char* code) const { return text(pointer(code, layout_->name)); }
+
 PythonCode CPython::describe(const char* code) const {
   const char* table = pointer(code, layout_->line_table);
   return {{code + layout_->first_line, sizeof(int)},
           text(pointer(code, layout_->file)),
-          text(pointer(code, layout_->name)),
+          name(code),
           {table + kBytesData, field<size_t>(table, kObjectLength)}};
 }
 

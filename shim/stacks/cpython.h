@@ -45,6 +45,7 @@ class CPython {
   // Innermost first. A deeper stack loses its outer end.
   void walk(Vec<PythonFrame>& frames) const;
   PythonCode describe(const char* code) const;
+  PythonText name(const char* code) const;
   // 0 if it has none.
   uint32_t line(const PythonFrame& frame) const;
   // Null if that has been deleted.

@@ -44,12 +44,12 @@ def test_a_cut_or_a_flipped_bit_in_any_file_of_a_finished_capture(tmp_path, kind
         noticed += report != whole
         if report["unreliable"]:
             continue
-        if report["findings"] == whole["findings"]:
+        if report["findings"] == whole["findings"] and not report["nvidia_smi"][0]["why_unknown"]:
             assert report == whole
-        # Names and NVML's samples may be lost, with a finding; what is left is right.
+        # Names and NVML's samples may be lost, which it says; what is left is right.
         lines = {n for place, n in figures(report).items() if place[-1] == "line"}
         assert lines <= {n for place, n in figures(whole).items() if place[-1] == "line"}
-        assert figures(report.get("nvidia_smi")).items() <= figures(whole["nvidia_smi"]).items()
+        assert report["nvidia_smi"][0]["used"] in (None, whole["nvidia_smi"][0]["used"])
         assert report["devices"][0]["peak"] == whole["devices"][0]["peak"]
     assert noticed >= 15
 
@@ -58,11 +58,11 @@ HUGE = {
     "sparse": (None, "larger than 256 MiB"),
     "endless": (None, "larger than 256 MiB"),
     "deep json": ("[" * 10**6, "nests deeper than 64"),
-    "deep yaml": ("a: " + "[" * 10**6, "nests deeper than 64"),
+    "deep yaml": ("a: " + "[" * 10**5 + "]" * 10**5, "nests deeper than 64"),
     "deep block yaml": ("- " * 10**6, "nests deeper than 64"),
     "many values": ("[" + "0," * 10**7, "more than 8 million values"),
     "many keys": ("{" + "".join(f'"{key}":0,' for key in range(20_000)), "more than 10000 keys"),
-    "long flow yaml": ("a: [" + "0," * 10**7, "longer than 2 MiB"),
+    "long flow yaml": ("- [" + "0," * 10**7 + "]", "longer than 2 MiB"),
     "aliases": (
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(50)),
         "aliases repeat too much",

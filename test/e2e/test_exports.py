@@ -18,11 +18,12 @@ from harness import (
     assert_refused,
     execute,
     existing,
+    findings,
     line_of,
     output_of,
     report_of,
 )
-from loads import load
+from loads import LEAK, load
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 # 1000 on one device and 70 on another; then 300 are left, of which the pool has handed out 20.
@@ -204,9 +205,20 @@ def test_perfetto_reads_the_counters_scopes_launches_and_failures(record, perfet
     assert query(failures) == [(1 << 40,)]
 
 
-def test_perfetto_has_the_spikes_of_a_thinned_capture(capture, perfetto):
+def test_perfetto_has_a_thinned_captures_spikes_and_all_of_its_final_stretch(capture, perfetto):
     run = load(capture, 100_000, 4, 10, GPUMEM_MAX_CAPTURE="1MiB")
     query = perfetto(export(capture, "perfetto"))
     spikes = query(f"select value from counter where value > {1024 * MiB} order by ts")
     assert [value for (value,) in spikes] == run.spikes
     assert len(query("select 1 from slice where name like 'where events were dropped%'")) == 1
+    [thinned] = findings(report_of(capture), "thinned")
+    dropped, events = (
+        int(n.replace(",", "")) for n in re.findall(r"[\d,]{5,}(?= of| ev)", thinned["message"])
+    )
+    levels = [value for (value,) in query("select value from counter order by ts, id")]
+    # Each event of the program's but its failures changes the level; then it ends.
+    final = levels[dropped - events + 2 : -1]
+    assert (len(final) > 20_000, final[-1], levels[-1]) == (True, LEAK, 0)
+    assert all(
+        change % 512 == 0 for change in map(int.__sub__, map(int, final[1:]), map(int, final))
+    )

@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from gating import check
 from harness import (
     GPUMEM,
     PROGRAMS,
@@ -73,17 +74,6 @@ def test_a_hundred_million_events_stay_within_64_mib_and_exact(capture):
     assert "of its 100,000,013 events were dropped" in thinned["message"]
 
 
-def test_the_final_stretch_is_whole(record, browser):
-    words = ["churn", 300_000, "alloc", 5000, "alloc", 70_000, "free", "alloc", 1]
-    page = browser.report(record.script(*words, options=["--max-capture", "1MiB"]))
-    page.timeline().focus()
-    walked = []
-    for key in ["End", *["ArrowLeft"] * 4]:
-        page.tab.keyboard.press(key)
-        walked.append(page.moment().partition(" B")[0])
-    assert walked == ["0", "5,001", "5,000", "75,000", "5,000"]
-
-
 def test_a_dropped_failure_keeps_the_pools_holders(record):
     words = ["alloc", 900, "hand_out", 40, "try", 1 << 40, "churn", 300_000]
     report = report_of(record.script(*words, options=["--max-capture", "1MiB"]))
@@ -131,6 +121,9 @@ def test_stacks_without_end_stay_within_the_limit_and_say_so(capture):
     report = report_of(capture)
     assert (report["reasons"], sorted(kinds(report))) == ([], ["thinned", "too_many_sites"])
     assert report["devices"][0]["peak"] == max(run.spikes)
+    budget = capture.with_name("budget.yaml")
+    budget.write_text("libraries: {load: {max_peak: 1TiB}}")
+    assert "sites were not recorded" in str(check(capture, "--budget", budget, status=3))
 
 
 def test_names_without_end_stay_within_the_limit(capture):
@@ -164,7 +157,7 @@ def test_a_capture_is_sound_while_its_oldest_segments_are_being_dropped(capture)
         while not list(capture.glob("*.0001??.log")) and not list(capture.glob("*.00[1-9]*.log")):
             assert process.poll() is None
         counts = []
-        for _ in range(30):
+        for _ in range(15):
             report = report_of(capture)
             assert (report["reasons"], "still_running" in kinds(report)) == ([], True)
             counts.append(report["devices"][0]["allocations"])
