@@ -7,7 +7,7 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-WORDS, WIDTH, BATCH, LENGTH = 32_000, 1024, 16, 512
+WORDS, WIDTH, BATCH, LENGTH = 32_768, 1024, 12, 512
 
 
 class Model(nn.Module):

@@ -12,6 +12,6 @@ set_up() {
 # set_up_with_clang FOLDER OPTIMIZATION: ASan, UBSan, libstdc++'s own checks and libFuzzer's coverage.
 set_up_with_clang() {
   CC=clang-19 CXX=clang++-19 set_up "$1" -Doptimization="$2" -Db_sanitize=address,undefined \
-    -Dfuzz=true -Dcpp_args='-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS' \
+    -Dfuzz=true -Dcpp_args='-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations' \
     -Dcpp_link_args=-fsanitize=fuzzer-no-link
 }

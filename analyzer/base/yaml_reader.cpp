@@ -187,6 +187,9 @@ void parse_yaml(const std::string& text, TreeBuilder& tree) {
       if (documents == 8) throw BadText{"it is not valid YAML", tree.offset};
     }
     source.refuse_if_cut();
+  } catch (const BadText&) {
+    source.refuse_if_cut();
+    throw;
   } catch (const YAML::Exception& error) {
     source.refuse_if_cut();
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR)

@@ -44,12 +44,13 @@ def test_a_cut_or_a_flipped_bit_in_any_file_of_a_finished_capture(tmp_path, kind
         noticed += report != whole
         if report["unreliable"]:
             continue
-        if report["findings"] == whole["findings"] and not report["nvidia_smi"][0]["why_unknown"]:
+        used = report.get("nvidia_smi", [{}])[0].get("used")
+        if report["findings"] == whole["findings"] and used is not None:
             assert report == whole
         # Names and NVML's samples may be lost, which it says; what is left is right.
         lines = {n for place, n in figures(report).items() if place[-1] == "line"}
         assert lines <= {n for place, n in figures(whole).items() if place[-1] == "line"}
-        assert report["nvidia_smi"][0]["used"] in (None, whole["nvidia_smi"][0]["used"])
+        assert used in (None, whole["nvidia_smi"][0]["used"])
         assert report["devices"][0]["peak"] == whole["devices"][0]["peak"]
     assert noticed >= 15
 
@@ -88,3 +89,11 @@ def test_a_file_past_the_limits_is_refused_within_768_mib(tmp_path, reader, shap
         resource.setrlimit(resource.RLIMIT_AS, (768 * MiB, 768 * MiB))
 
     assert_refused(execute(GPUMEM, *words, preexec_fn=cap), 2, file, cause)
+
+
+def test_a_run_record_that_is_cut_within_its_first_line_is_missed_aloud(tmp_path):
+    capture = shutil.copytree(KEPT, tmp_path / "capture")
+    [record] = capture.glob("run-*")
+    record.write_bytes(record.read_bytes()[:9])
+    [reason] = report_of(capture)["reasons"]
+    assert record.name in reason

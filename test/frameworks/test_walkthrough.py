@@ -11,15 +11,15 @@ def test_the_page_names_the_line_that_the_manual_does(browser, capture, tmp_path
     assert (run.status, "OutOfMemoryError" in run.stderr) == (1, True)
     page, manual = browser.open(file), " ".join((ROOT / "docs/html.md").read_text().split())
     assert f"Line 31 is `{example.read_text().splitlines()[30].strip()}`" in manual
-    for said in ("confidence at train.py:31", "by 1000 MiB a step"):
+    for said in ("confidence at train.py:31", "by 768 MiB a step"):
         assert said in page.top() and said in manual
     assert page.verdict().endswith("was confidence at train.py:31.")
 
     [device], steps = run.report["devices"], run.report["steps"]["count"]
     held = sum(site["bytes"] for site in run.report["out_of_memory"][-1]["in_use_holders"])
     assert page.moment() == f"{held:,} B in use on GPU:0 at the failure"
-    softmax = 16 * 512 * 32_000 * 4
-    assert softmax == 1000 * MiB
+    softmax = 12 * 512 * 32_768 * 4
+    assert softmax == 768 * MiB
     largest = page.rows("Sites", "called from", "bytes", "blocks")[0]
     assert largest == ("train at train.py:44", steps * softmax, steps)
 

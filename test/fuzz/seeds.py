@@ -33,7 +33,9 @@ def main(folder):
     for name in ("capture", "document", "shared"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for kept in DATA.glob("format-[2-9]"):
-        (folder / "capture" / kept.name).write_bytes(capture_input(kept, 1))
+        # Reading the names in this machine's own libc would take most of the time.
+        seed = capture_input(kept, 1).replace(b"/usr/lib/", b"/no/such/")
+        (folder / "capture" / kept.name).write_bytes(seed)
     for number, words in enumerate(RUNS):
         with tempfile.TemporaryDirectory() as capture:
             run = [BUILD / "gpumem", "run", "--simulate", "t4x2", "-o", capture, "--stacks", "none"]

@@ -1,12 +1,17 @@
 // A timeline that the pointer and the keyboard can zoom and pick from.
 
-const CHART_HELP = "Drag to zoom, or Ctrl and the wheel. With the keyboard: + and − zoom, Shift and the arrows move, 0 shows all.";
+const CHART_HELP =
+  "Drag to zoom, or Ctrl and the wheel. With the keyboard: + and − zoom, Shift and the arrows move, 0 shows all.";
 
 // The stretch of time that all of a page's timelines show.
 class View {
   constructor(duration) {
     this.charts = [];
-    this.caption = element("span", { class: "faint small", role: "status", "aria-label": "Time shown" });
+    this.caption = element("span", {
+      class: "faint small",
+      role: "status",
+      "aria-label": "Time shown",
+    });
     this.resize(duration);
   }
 
@@ -20,7 +25,11 @@ class View {
     this.start = clamp(start, 0, this.duration - length);
     this.end = this.start + length;
     const text = (time) => timeText(Math.round(time), length / 100);
-    fill(this.caption, `${text(this.start)} to ${text(this.end)}`, length < this.duration && ` of ${timeText(this.duration, this.duration / 100)}`);
+    fill(
+      this.caption,
+      `${text(this.start)} to ${text(this.end)}`,
+      length < this.duration && ` of ${timeText(this.duration, this.duration / 100)}`,
+    );
     for (const chart of this.charts) chart.draw();
   }
 
@@ -117,7 +126,10 @@ class Chart {
     fill(this.tip, this.source.tip(this.painter, this.columnOf(event)));
     const width = this.canvas.clientWidth;
     const isLeft = x < width / 2;
-    Object.assign(this.tip.style, { left: isLeft ? `${x + 14}px` : "", right: isLeft ? "" : `${width - x + 14}px` });
+    Object.assign(this.tip.style, {
+      left: isLeft ? `${x + 14}px` : "",
+      right: isLeft ? "" : `${width - x + 14}px`,
+    });
   }
 
   endDrag() {
@@ -131,7 +143,10 @@ class Chart {
     this.endDrag();
     if (ends[1] - ends[0] > 4) return this.view.show(...ends.map((x) => this.painter.timeAt(x)));
     const column = this.columnOf(event);
-    this.source.pick?.(this.painter.stackColumns[column], this.painter.timeAt(MARGIN.left + column + 0.5));
+    this.source.pick?.(
+      this.painter.stackColumns[column],
+      this.painter.timeAt(MARGIN.left + column + 0.5),
+    );
   }
 
   // A plain wheel scrolls the page.

@@ -17,7 +17,8 @@ function spanText(names, row, at) {
 class Painter {
   constructor(canvas, plotHeight, view, scene) {
     const width = Math.max(canvas.clientWidth, 200);
-    const height = MARGIN.top + plotHeight + MARGIN.bottom + SPAN_ROW * (scene.spans?.rows.length ?? 0);
+    const height =
+      MARGIN.top + plotHeight + MARGIN.bottom + SPAN_ROW * (scene.spans?.rows.length ?? 0);
     canvas.style.height = `${height}px`;
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(height * devicePixelRatio);
@@ -30,10 +31,12 @@ class Painter {
     this.width = width - MARGIN.left - MARGIN.right;
     this.floor = MARGIN.top + plotHeight;
 
-    const columnsOf = ({ track, scale = 1 }) => track.columns(this.start / scale, this.end / scale, this.width);
+    const columnsOf = ({ track, scale = 1 }) =>
+      track.columns(this.start / scale, this.end / scale, this.width);
     this.stackColumns = scene.stack && columnsOf(scene.stack);
     this.lineColumns = scene.lines.map(columnsOf);
-    const highest = (track, columns) => columns.reduce((most, moment) => Math.max(most, track.level(moment)), 1);
+    const highest = (track, columns) =>
+      columns.reduce((most, moment) => Math.max(most, track.level(moment)), 1);
     const tops = scene.lines.map((line, number) => highest(line.track, this.lineColumns[number]));
     const stackTop = scene.stack ? highest(scene.stack.track, this.stackColumns) : 1;
     // A pool that took the whole card would flatten what is in use.
@@ -136,7 +139,12 @@ class Painter {
     const { capacity } = this.scene;
     if (!capacity || capacity.bytes > this.top) return;
     this.use("var(--alarm)", [2, 3]);
-    this.line(MARGIN.left, this.y(capacity.bytes), MARGIN.left + this.width, this.y(capacity.bytes));
+    this.line(
+      MARGIN.left,
+      this.y(capacity.bytes),
+      MARGIN.left + this.width,
+      this.y(capacity.bytes),
+    );
     this.text(capacity.text, MARGIN.left + 4, this.y(capacity.bytes) + 9, "left");
   }
 
@@ -157,7 +165,12 @@ class Painter {
       const room = Math.floor((right - left - 6) / 6.2);
       if (room < 3) continue;
       this.pen.fillStyle = "#14181e";
-      this.text(clipped(spanText(this.scene.spans.names, row, at), room), left + 3, y + SPAN_ROW / 2 - 1, "left");
+      this.text(
+        clipped(spanText(this.scene.spans.names, row, at), room),
+        left + 3,
+        y + SPAN_ROW / 2 - 1,
+        "left",
+      );
     }
   }
 
@@ -166,7 +179,8 @@ class Painter {
     const [from, until] = [this.timeAt(x - 0.5), this.timeAt(x + 0.5)];
     return (this.scene.spans?.rows ?? []).flatMap((row) => {
       for (let at = 0; at < row.length; at += 5) {
-        if (row[at] <= until && from <= row[at] + row[at + 1]) return [spanText(this.scene.spans.names, row, at)];
+        if (row[at] <= until && from <= row[at] + row[at + 1])
+          return [spanText(this.scene.spans.names, row, at)];
       }
       return [];
     });
@@ -180,7 +194,8 @@ class Painter {
       if (time < this.start || time > this.end) continue;
       this.use(isFailure ? "var(--alarm)" : "var(--ink)", [3, 3]);
       this.line(x, 4, x, this.floor);
-      if (taken.some(([, , otherX, otherText]) => otherText === text && Math.abs(otherX - x) < 8)) continue;
+      if (taken.some(([, , otherX, otherText]) => otherText === text && Math.abs(otherX - x) < 8))
+        continue;
       const label = `${isFailure ? "✕" : "▼"} ${text}`;
       const width = this.pen.measureText(label).width + 8;
       const isFree = (left) =>
@@ -194,7 +209,10 @@ class Painter {
     }
     if (this.scene.picked == null) return;
     const x = this.x(this.scene.picked);
-    for (const [colour, width] of [["var(--card)", 4], ["var(--ink)", 2]]) {
+    for (const [colour, width] of [
+      ["var(--card)", 4],
+      ["var(--ink)", 2],
+    ]) {
       this.use(colour, [], width);
       this.line(x, MARGIN.top, x, this.floor);
     }

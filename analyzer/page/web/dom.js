@@ -12,7 +12,9 @@ function element(tag, attributes = {}, ...children) {
 }
 
 function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  node.replaceChildren(
+    ...children.flat(Infinity).filter((child) => child != null && child !== false),
+  );
   return node;
 }
 
@@ -21,20 +23,30 @@ function button(text, onclick, label) {
 }
 
 function checkbox(text, checked, onchange) {
-  const input = element("input", { type: "checkbox", checked, onchange: () => onchange(input.checked) });
+  const input = element("input", {
+    type: "checkbox",
+    checked,
+    onchange: () => onchange(input.checked),
+  });
   return element("label", {}, input, " ", text);
 }
 
 // A labelled <select>, which hides itself while it offers no choice.
 class Choice {
   constructor(text, onchange) {
-    this.select = element("select", { "aria-label": text, onchange: () => onchange(this.select.value) });
+    this.select = element("select", {
+      "aria-label": text,
+      onchange: () => onchange(this.select.value),
+    });
     this.node = element("label", {}, text, " ", this.select);
   }
 
   // `options` are [value, text].
   offer(options, chosen) {
-    fill(this.select, options.map(([value, text]) => element("option", { value }, text)));
+    fill(
+      this.select,
+      options.map(([value, text]) => element("option", { value }, text)),
+    );
     this.select.value = chosen;
     this.node.hidden = options.length < 2;
     return this;

@@ -17,7 +17,12 @@ class Flame {
       onkeydown: (event) => this.withBox(event, (box) => this.onKey(event, box)),
     });
     this.detail = element("p", { class: "detail" });
-    this.node = element("div", {}, element("div", { class: "flame-window" }, this.area), this.detail);
+    this.node = element(
+      "div",
+      {},
+      element("div", { class: "flame-window" }, this.area),
+      this.detail,
+    );
   }
 
   // Each entry has `frames`, a `weight` that is its width, and a `value`. `matches(frame)` is null
@@ -77,7 +82,13 @@ class Flame {
   explain(box) {
     const { text, place, language } = box.frame;
     const figure = `${this.describe(box)}, ${share(box.weight, this.root.weight)}`;
-    fill(this.detail, element("b", {}, text), `: ${figure}`, element("br"), place && `${language}, ${place}`);
+    fill(
+      this.detail,
+      element("b", {}, text),
+      `: ${figure}`,
+      element("br"),
+      place && `${language}, ${place}`,
+    );
   }
 
   place(box, depth, left, width) {
@@ -89,7 +100,11 @@ class Flame {
       class: `${this.classOf(box)} ${mark}`,
       style: { top: `${depth * FLAME_ROW}px`, left: `${100 * left}%`, width: `${100 * width}%` },
     };
-    box.node = element("button", attributes, element("span", {}, element("b", {}, this.describe(box)), ` ${box.frame.text}`));
+    box.node = element(
+      "button",
+      attributes,
+      element("span", {}, element("b", {}, this.describe(box)), ` ${box.frame.text}`),
+    );
     box.depth = depth;
     (this.rows[depth] ??= []).push(box);
     this.boxes.set(box.node, box);
@@ -115,6 +130,9 @@ class Flame {
     for (const node of this.boxes.keys()) boxes.append(node);
     fill(this.area, boxes);
     this.area.style.height = `${this.rows.length * FLAME_ROW}px`;
-    fill(this.detail, "Callers are above, and a box is as wide as its bytes. Click one to widen it; the arrow keys move, and Esc goes back.");
+    fill(
+      this.detail,
+      "Callers are above, and a box is as wide as its bytes. Click one to widen it; the arrow keys move, and Esc goes back.",
+    );
   }
 }

@@ -3,7 +3,11 @@
 const FIRST_FINDINGS = 4;
 
 function listOf(lines) {
-  return element("ul", {}, lines.map((line) => element("li", {}, line)));
+  return element(
+    "ul",
+    {},
+    lines.map((line) => element("li", {}, line)),
+  );
 }
 
 function folded(summary, lines) {
@@ -41,16 +45,25 @@ function headerSection(data, drawCards) {
   const cards = element("div", { class: "cards", hidden: data.devices.length === 0 });
   redrawers.push(() => fill(cards, drawCards()));
   const later = data.findings.slice(FIRST_FINDINGS);
-  const command = element("span", { class: "faint", style: { flex: "1 1 240px" } }, outcome, secondOutcome && [element("br"), secondOutcome]);
+  const command = element(
+    "span",
+    { class: "faint", style: { flex: "1 1 240px" } },
+    outcome,
+    secondOutcome && [element("br"), secondOutcome],
+  );
   return element(
     "section",
     { "aria-label": "Verdict" },
     element("div", { class: "bar" }, command, pageSwitches()),
     element("h1", { class: failed && "failed" }, sentence),
     lines.map((line) => element("p", {}, line)),
-    linesOf("unreliable").length > 0 && element("div", { class: "reasons" }, listOf(linesOf("unreliable"))),
+    linesOf("unreliable").length > 0 &&
+      element("div", { class: "reasons" }, listOf(linesOf("unreliable"))),
     cards,
-    data.findings.length > 0 && [element("h3", {}, "Findings"), listOf(data.findings.slice(0, FIRST_FINDINGS))],
+    data.findings.length > 0 && [
+      element("h3", {}, "Findings"),
+      listOf(data.findings.slice(0, FIRST_FINDINGS)),
+    ],
     folded(counted(later.length, "more finding"), later),
     folded(`What may differ on hardware (${linesOf("simulated").length})`, linesOf("simulated")),
   );
@@ -58,6 +71,7 @@ function headerSection(data, drawCards) {
 
 // Each bar is [bytes, class], the longest first.
 function gauge(whole, bars) {
-  const bar = ([bytes, kind]) => bytes > 0 && element("div", { class: kind, style: { width: `${(100 * bytes) / whole}%` } });
+  const bar = ([bytes, kind]) =>
+    bytes > 0 && element("div", { class: kind, style: { width: `${(100 * bytes) / whole}%` } });
   return element("div", { class: "gauge" }, bars.map(bar));
 }

@@ -9,7 +9,12 @@ class HolderPanel {
     Object.assign(this, { sites, kind, entries: [], hidesFrameworks: true });
     this.heading = element("h2", { "aria-live": "polite" });
     this.note = element("p");
-    this.search = element("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.draw() });
+    this.search = element("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search",
+      oninput: () => this.draw(),
+    });
     this.found = element("span", { role: "status", "aria-label": "Found" });
     this.flame = new Flame(kind.describe, kind.classOf);
     const names = ["site", "called from", "scope", "library"].map((name) => [name, "text"]);
@@ -18,10 +23,27 @@ class HolderPanel {
       this.hidesFrameworks = checked;
       this.draw();
     });
-    const legend = element("span", { class: "legend" }, kind.legend.map(([colour, text]) => legendEntry(`var(--${colour})`, text)));
+    const legend = element(
+      "span",
+      { class: "legend" },
+      kind.legend.map(([colour, text]) => legendEntry(`var(--${colour})`, text)),
+    );
     this.tools = element("div", { class: "bar" }, legend, this.found, this.search, hide);
-    const top = element("div", { class: "bar" }, this.heading, choices.map((choice) => choice.node));
-    this.node = element("section", { "aria-label": "Holders" }, top, this.note, this.tools, this.flame.node, this.table.node);
+    const top = element(
+      "div",
+      { class: "bar" },
+      this.heading,
+      choices.map((choice) => choice.node),
+    );
+    this.node = element(
+      "section",
+      { "aria-label": "Holders" },
+      top,
+      this.note,
+      this.tools,
+      this.flame.node,
+      this.table.node,
+    );
     this.table.node.prepend(element("h3", {}, "Sites"));
   }
 
@@ -58,7 +80,13 @@ class HolderPanel {
     this.flame.show("all", stacks, matches);
     const found = `${kind.describe({ value: foundValue })} found, ${share(foundWeight, whole)}`;
     fill(this.found, query && (rows.size > 0 ? found : "Nothing found"));
-    const row = ({ site, figures }) => [site.label, sites.caller(site), site.scope, site.library, ...kind.cells(site, figures)];
+    const row = ({ site, figures }) => [
+      site.label,
+      sites.caller(site),
+      site.scope,
+      site.library,
+      ...kind.cells(site, figures),
+    ];
     this.table.show([...rows.values()].map(row));
   }
 }

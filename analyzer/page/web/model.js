@@ -29,7 +29,8 @@ class Sites {
   // Outermost first. `node` is a site's `whole` or `own`.
   stack(node) {
     const frames = [];
-    for (; node !== 0; node = this.nodes[2 * node]) frames.push(this.frames[this.nodes[2 * node + 1]]);
+    for (; node !== 0; node = this.nodes[2 * node])
+      frames.push(this.frames[this.nodes[2 * node + 1]]);
     return frames.reverse();
   }
 
@@ -51,7 +52,11 @@ class Track {
     this.levels = Float64Array.from(levels ?? times);
     let level = 0;
     if (changes) {
-      this.replay(this.length, (slot, bytes) => (level += bytes), (moment) => (this.levels[moment] = level));
+      this.replay(
+        this.length,
+        (_slot, bytes) => (level += bytes),
+        (moment) => (this.levels[moment] = level),
+      );
     }
     this.highest = this.highestOf(0, this.length - 1);
   }
@@ -134,23 +139,29 @@ class Track {
         for (const number of touched.splice(0)) most[number] = Math.max(most[number], now[number]);
       },
     );
-    const order = [...names.keys()].filter((number) => most[number] > 0).sort((a, b) => most[b] - most[a]);
+    const order = [...names.keys()]
+      .filter((number) => most[number] > 0)
+      .sort((a, b) => most[b] - most[a]);
     const shown = order.slice(0, MOST_SERIES);
     const series = shown.map((number) => ({ name: names[number], most: most[number] }));
     const rest = order.slice(MOST_SERIES);
-    if (rest.length > 0) series.push({ name: rest.length === 1 ? names[rest[0]] : `${grouped(rest.length)} more` });
+    if (rest.length > 0)
+      series.push({ name: rest.length === 1 ? names[rest[0]] : `${grouped(rest.length)} more` });
     for (const one of series) one.values = new Float64Array(this.length);
 
-    const seriesOfSlot = numberOfSlot.map((number) => (shown.includes(number) ? shown.indexOf(number) : shown.length));
+    const seriesOfSlot = numberOfSlot.map((number) =>
+      shown.includes(number) ? shown.indexOf(number) : shown.length,
+    );
     const sums = new Float64Array(MOST_SERIES + 1);
     this.replay(
       this.length,
       (slot, bytes) => (sums[seriesOfSlot[slot]] += bytes),
       (moment) => series.forEach((one, number) => (one.values[moment] = sums[number])),
     );
-    const steadiness = (one) => one.values.reduce((sum, value) => sum + value, 0) / one.most;
-    const top = series.slice(0, shown.length).map((one) => [steadiness(one), one]);
-    top.sort(([a], [b]) => b - a);
+    const wobble = ({ values, most }) =>
+      values.reduce((sum, value, at) => sum + Math.abs(value - (values[at - 1] ?? 0)), 0) / most;
+    const top = series.slice(0, shown.length).map((one) => [wobble(one), one]);
+    top.sort(([a], [b]) => a - b);
     return [...top.map(([, one]) => one), ...series.slice(shown.length)].map((one, number) => ({
       ...one,
       colour: seriesColour(number),

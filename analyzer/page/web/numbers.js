@@ -46,7 +46,13 @@ function share(part, whole) {
 
 // With enough digits to tell times that are `step` ns apart.
 function timeText(time, step = time / 1000) {
-  const units = [[3600e9, "h", 2], [60e9, "min", 5], [1e9, "s", 1], [1e6, "ms", 1], [1e3, "µs", 1]];
+  const units = [
+    [3600e9, "h", 2],
+    [60e9, "min", 5],
+    [1e9, "s", 1],
+    [1e6, "ms", 1],
+    [1e3, "µs", 1],
+  ];
   const [unit, name] = units.find(([length, , least]) => time >= least * length) ?? [1, "ns"];
   if (time === 0) return "0";
   const decimals = clamp(Math.ceil(-Math.log10(Math.max(step, 1) / unit) - 1e-9), 0, 12);

@@ -18,9 +18,17 @@ class SegmentMap {
     const rows = clamp(Math.ceil(lengths.length / 8), 1, 8);
     this.rowBytes = Math.max(...lengths, lengths.reduce((sum, length) => sum + length, 0) / rows);
     this.summary = element("p");
-    this.detail = element("p", { class: "detail" }, "Point at a segment, or reach it with the arrow keys, to see who keeps it from going back.");
+    this.detail = element(
+      "p",
+      { class: "detail" },
+      "Point at a segment, or reach it with the arrow keys, to see who keeps it from going back.",
+    );
     this.nodes = map.segments.map((segment, number) => this.segment(segment, number));
-    const area = element("div", { class: "segments", role: "group", "aria-label": "Segments" }, this.nodes);
+    const area = element(
+      "div",
+      { class: "segments", role: "group", "aria-label": "Segments" },
+      this.nodes,
+    );
     this.node = element("div", {}, this.summary, area, this.legend(), this.detail);
     this.describe();
   }
@@ -30,7 +38,11 @@ class SegmentMap {
     fill(
       this.summary,
       `${size(inUse)} was in use of the ${size(reserved)} in ${counted(segments.length + more, "segment")}. `,
-      inUse < reserved && [`Of the ${size(reserved - inUse)} that was free, `, element("b", {}, `the largest piece was ${size(largestFree)}`), ". "],
+      inUse < reserved && [
+        `Of the ${size(reserved - inUse)} that was free, `,
+        element("b", {}, `the largest piece was ${size(largestFree)}`),
+        ". ",
+      ],
       more > 0 && `The ${grouped(more)} segments with the least free are not drawn.`,
     );
   }
@@ -41,7 +53,9 @@ class SegmentMap {
       "div",
       { class: "legend" },
       legendEntry("", "free", "free"),
-      this.labels.slice(0, MOST_SERIES).map((label) => legendEntry(this.colours.get(label), clipped(label, 80))),
+      this.labels
+        .slice(0, MOST_SERIES)
+        .map((label) => legendEntry(this.colours.get(label), clipped(label, 80))),
       rest > 0 && legendEntry(seriesColour(MOST_SERIES), `${grouped(rest)} more`),
     );
   }
@@ -51,7 +65,9 @@ class SegmentMap {
     const draw = ([offset, extent, bytes, , site]) => {
       const background = this.colours.get(this.sites.all[site].label);
       const opacity = Math.max(bytes / extent, 0.3);
-      return element("div", { style: { left: percent(offset), width: percent(extent), background, opacity } });
+      return element("div", {
+        style: { left: percent(offset), width: percent(extent), background, opacity },
+      });
     };
     const explain = () => this.explain(length, used, pieces);
     const attributes = {
@@ -62,7 +78,8 @@ class SegmentMap {
       style: { width: `calc(${(100 * length) / this.rowBytes}% - 3px)` },
       onpointerenter: explain,
       onfocus: explain,
-      onkeydown: (event) => this.nodes[number + { ArrowLeft: -1, ArrowRight: 1 }[event.key]]?.focus(),
+      onkeydown: (event) =>
+        this.nodes[number + { ArrowLeft: -1, ArrowRight: 1 }[event.key]]?.focus(),
     };
     return element("div", attributes, pieces.map(draw));
   }
@@ -73,7 +90,9 @@ class SegmentMap {
       const { label } = this.sites.all[site];
       held.set(label, (held.get(label) ?? 0) + bytes);
     }
-    const holders = [...held].sort((a, b) => b[1] - a[1]).map(([label, bytes]) => `${size(bytes)} from ${label}`);
+    const holders = [...held]
+      .sort((a, b) => b[1] - a[1])
+      .map(([label, bytes]) => `${size(bytes)} from ${label}`);
     fill(
       this.detail,
       element("b", {}, `A segment of ${size(length)}, with ${size(length - used)} free.`),
@@ -96,9 +115,17 @@ function segmentSection(data, sites) {
     const owner = data.processes.length > 1 ? `, ${data.processes[process]}` : "";
     return `${data.devices[index].label}${owner}, ${failure === null ? "at its largest" : "at the failure"}`;
   };
-  const choice = new Choice("Pool", show).offer(data.maps.map((map, number) => [number, name(map)]), 0);
+  const choice = new Choice("Pool", show).offer(
+    data.maps.map((map, number) => [number, name(map)]),
+    0,
+  );
   const only = data.maps.length === 1 && element("span", { class: "faint" }, name(data.maps[0]));
   show(0);
   redrawers.push(() => shown.describe());
-  return element("section", {}, element("div", { class: "bar" }, element("h2", {}, "The pool's segments"), choice.node, only), holder);
+  return element(
+    "section",
+    {},
+    element("div", { class: "bar" }, element("h2", {}, "The pool's segments"), choice.node, only),
+    holder,
+  );
 }

@@ -7,7 +7,11 @@ class Table {
   constructor(title, columns, key) {
     Object.assign(this, { columns, key, descending: true, rows: [], shown: FIRST_ROWS, more: 0 });
     this.headings = columns.map(([name, kind], column) =>
-      element("th", { scope: "col", class: kind !== "text" && "number" }, button(name, () => this.sortBy(column))),
+      element(
+        "th",
+        { scope: "col", class: kind !== "text" && "number" },
+        button(name, () => this.sortBy(column)),
+      ),
     );
     this.body = element("tbody");
     this.rest = element("span", { class: "faint small" });
@@ -15,8 +19,18 @@ class Table {
       this.shown *= 8;
       this.draw();
     });
-    const table = element("table", { "aria-label": title }, element("thead", {}, element("tr", {}, this.headings)), this.body);
-    this.node = element("div", {}, element("div", { class: "scroll" }, table), element("p", {}, this.showMore, this.rest));
+    const table = element(
+      "table",
+      { "aria-label": title },
+      element("thead", {}, element("tr", {}, this.headings)),
+      this.body,
+    );
+    this.node = element(
+      "div",
+      {},
+      element("div", { class: "scroll" }, table),
+      element("p", {}, this.showMore, this.rest),
+    );
     redrawers.push(() => this.draw());
   }
 
@@ -43,7 +57,9 @@ class Table {
   }
 
   draw() {
-    const used = this.columns.map((_, column) => this.rows.some((row) => row[column] !== null && row[column] !== ""));
+    const used = this.columns.map((_, column) =>
+      this.rows.some((row) => row[column] !== null && row[column] !== ""),
+    );
     this.headings.forEach((heading, column) => {
       heading.hidden = !used[column];
       heading.ariaSort = column !== this.key ? null : this.descending ? "descending" : "ascending";
@@ -52,9 +68,17 @@ class Table {
       const kind = this.columns[column][1];
       const style = kind !== "text" ? "number" : value?.length > 30 && "long";
       const title = kind === "bytes" && value !== null && `${grouped(value)} bytes`;
-      return used[column] && element("td", { class: style, title }, value === null ? "?" : CELL_TEXT[kind](value));
+      return (
+        used[column] &&
+        element("td", { class: style, title }, value === null ? "?" : CELL_TEXT[kind](value))
+      );
     };
-    fill(this.body, this.sorted().slice(0, this.shown).map((row) => element("tr", {}, row.map(cell))));
+    fill(
+      this.body,
+      this.sorted()
+        .slice(0, this.shown)
+        .map((row) => element("tr", {}, row.map(cell))),
+    );
     const hidden = this.rows.length - this.shown;
     this.showMore.hidden = hidden <= 0;
     fill(
@@ -67,6 +91,11 @@ class Table {
 }
 
 function tableSection({ title, note, key, columns, rows, more }) {
-  const heading = element("div", { class: "bar" }, element("h2", {}, title), element("span", { class: "faint small" }, note));
+  const heading = element(
+    "div",
+    { class: "bar" },
+    element("h2", {}, title),
+    element("span", { class: "faint small" }, note),
+  );
   return element("section", {}, heading, new Table(title, columns, key).show(rows, more).node);
 }

@@ -62,9 +62,10 @@ inline bool is_capture_file(const char* name) {
 // Whether the file is one of those. A user's JSON may have such a name, as in run-TIMESTAMP.json.
 inline bool is_capture_file(const char* folder, const char* name) {
   if (!is_capture_file(name)) return false;
+  constexpr std::string_view kOurStart = "{\n  \"schema\": \"gpumem.";  // it may have been cut
   Vec<char> start;
   return std::strstr(name, ".json") == nullptr ||
-         !read_file(Text::format("%s/%s", folder, name).c_str(), start, 64) || start.empty() ||
+         !read_file(Text::format("%s/%s", folder, name).c_str(), start, 64) || kOurStart.starts_with(view(start)) ||
          view(start).find("\"gpumem.") != std::string_view::npos;
 }
 
