@@ -80,11 +80,18 @@ void add_pool_findings(const Run& run, report::Report& report) {
                        "JAX gives only its totals, and shares a device with another pool; the peak "
                        "of their sum may be higher than in_use says"});
     }
-    if (const auto refusals = summary.refusals();
-        !refusals.empty() && run.was_dropped(process, refusals[0].events)) {
-      findings.insert({"pool_refused", fmt::format("a pool refused {} without asking the driver; "
-                                                   "who held it then was dropped from the capture",
-                                                   human_size(refusals[0].size))});
+    const std::vector<capture::PoolFailure> refusals = summary.refusals();
+    for (const capture::PoolFailure& refusal : refusals) {
+      const bool is_at_an_end = &refusal == refusals.data() || &refusal == &refusals.back();
+      if (!is_at_an_end || !run.was_dropped(process, refusal.events)) continue;
+      const report::Stack& stack = run.sites.stack(process, refusal.stack);
+      findings.insert(
+          {"pool_refused",
+           fmt::format("a pool refused {} without asking the driver{}; who held it then "
+                       "was dropped from the capture",
+                       human_size(refusal.size),
+                       stack.empty() ? "" : ", in " + report::headline(stack)),
+           stack});
     }
   }
   std::ranges::copy(findings, std::back_inserter(report.findings));

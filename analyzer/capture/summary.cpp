@@ -204,7 +204,7 @@ bool read_record(RecordType type, Decoder in, Bytes open, Summary& summary) {
 // Returns the offset at which the readable records end.
 uint64_t read_records(Bytes file, uint64_t end, Summary& summary) {
   uint64_t offset = sizeof(format::SummaryHeader);
-  std::optional<Bytes> latest_pool_failure;
+  std::vector<Bytes> latest_pool_failures;
   for (bool first = true; offset < end; first = false) {
     const auto header = read_at<format::RecordHeader>(file, offset);
     if (!header || first != (header->type == RecordType::process)) break;
@@ -217,12 +217,14 @@ uint64_t read_records(Bytes file, uint64_t end, Summary& summary) {
       break;
     }
     if (header->type == RecordType::latest_pool_failure)
-      latest_pool_failure = record.subspan(open_start);
+      latest_pool_failures.push_back(record.subspan(open_start));
     offset += header->size;
   }
-  return !latest_pool_failure || read_latest_pool_failure(*latest_pool_failure, summary)
-             ? offset
-             : offset - 1;
+  for (const Bytes open : latest_pool_failures) {
+    if (!read_latest_pool_failure(open, summary)) return offset - 1;
+  }
+  std::ranges::stable_sort(summary.pool_failures, {}, &PoolFailure::events);
+  return offset;
 }
 
 bool read_checkpoint(Bytes file, uint64_t offset, Summary& summary) {
@@ -325,6 +327,14 @@ std::optional<format::Totals> Summary::decode_totals(Bytes bytes) const {
     if (!totals.add_scope()) throw std::bad_alloc();
   }
   if (!bytes.empty() && !totals.decode(bytes)) return std::nullopt;
+  // The analyses take it that an account which was used has a site.
+  for (format::Account account = 0; account < format::kAccounts; ++account) {
+    const auto site = site_kinds.lower_bound({account, {}});
+    const format::Counters& counters = totals.counters(account);
+    const bool was_used = (counters.current | counters.peak | counters.allocations |
+                           counters.frees | counters.failures) != 0;
+    if (was_used && (site == site_kinds.end() || site->first != account)) return std::nullopt;
+  }
   return totals;
 }
 

@@ -74,6 +74,7 @@ class TraceWriter {
     set(process, level.account, level.range.high);
   }
   void on_opening(size_t process, const format::Totals& opening) {
+    if (!processes_[process].log_start) processes_[process].log_start = time(process);
     for (format::Account account = 0; account < format::kAccounts; ++account)
       set(process, account, opening.counters(account).current);
   }
@@ -94,6 +95,7 @@ class TraceWriter {
     // Calls may overlap in any way, so each that is open has a lane to itself.
     history::OpenCalls<TrackId> calls;
     std::set<TrackId> free_lanes;
+    std::optional<uint64_t> log_start;  // as far back as an earlier call is shown
     std::map<std::string, TrackId> streams;
     std::vector<std::string> kernels;
   };
@@ -137,6 +139,11 @@ class TraceWriter {
       if (const std::optional<TrackId> lane = state.calls.close(event)) {
         trace_.end(*lane, time(process));
         state.free_lanes.insert(*lane);
+      } else {
+        const TrackId own = trace_.track(state.track, "scopes");
+        trace_.begin(own, state.log_start.value_or(0),
+                     run_.sites.scope_path(process, event.scope()));
+        trace_.end(own, time(process));
       }
       return;
     }
@@ -199,7 +206,7 @@ std::vector<std::string> write_perfetto(const Run& run, const report::Report& re
   if (report.has_finding("thinned")) {
     notes.emplace_back(
         "where events were dropped to keep within --max-capture, a counter has the highest level "
-        "of each stretch of time");
+        "of each stretch of time, and scopes and launches are missing");
   }
   writer.finish(notes);
   return notes;

@@ -31,12 +31,25 @@ std::vector<const Device*> chosen_devices(const Report& report,
   return chosen;
 }
 
+std::vector<Device> other_memory_as_devices(const Report& report) {
+  std::vector<Device> all;
+  if (!report.detail) return all;
+  for (const report::OtherMemory& other : report.detail->other_memory) {
+    Device& device = all.emplace_back();
+    device.device = other.memory;
+    static_cast<report::Holders&>(device.detail.emplace()) = other;
+  }
+  return all;
+}
+
 // The one that the report explains, or else the device's last.
 const report::OutOfMemory* failure_on(const Report& report, const Device& device) {
   if (!report.detail) return nullptr;
   const report::OutOfMemory* found = nullptr;
   for (const report::OutOfMemory& failure : report.detail->out_of_memory) {
-    if (failure.device != device.device || failure.host != device.host) continue;
+    const bool is_gpu = failure.device.starts_with("GPU");
+    const std::string place = failure.device == "CPU:0" ? "pinned" : failure.device;
+    if (place != device.device || (is_gpu && failure.host != device.host)) continue;
     found = &failure;
     if (found == main_failure(report)) break;
   }
@@ -57,6 +70,9 @@ std::optional<report::Sites> holders_on(const Report& report, const Device& devi
   if (const auto& pool = detail.in_use; pool && choice.in_use)
     return choice.at == "peak" ? pool->at_peak : pool->at_exit;
   if (choice.at == "peak") return detail.at_peak;
+  if (!detail.leaks && !detail.at_end)
+    throw Error("what was left of {} memory is not known, since the program did not run to its end",
+                device.device);
   return detail.leaks ? detail.leaks : detail.at_end;
 }
 
@@ -80,11 +96,25 @@ Selection select_holders(const Report& report, const Choice& choice) {
                                   choice.at == "exit" ? "exit" : "the " + choice.at),
                       {},
                       warnings_of(report)};
+  std::vector<Device> others = other_memory_as_devices(report);
+  std::vector<const Device*> devices;
+  for (const Device& other : others) {
+    if (choice.device && lower_case(*choice.device) == other.device) devices.push_back(&other);
+    if (!choice.device && !choice.in_use)
+      selection.notes.push_back(
+          fmt::format("{0} memory is left out; --device {0} gives it", other.device));
+  }
+  if (devices.empty()) devices = chosen_devices(report, choice.device);
   std::optional<std::string> pool;
-  for (const Device* device : chosen_devices(report, choice.device)) {
-    if (device->detail && device->detail->in_use) pool = device->detail->in_use->source;
+  for (const Device* device : devices) {
+    const std::string label = report::device_label(device->device, device->host);
+    if (device->detail && device->detail->in_use) {
+      pool = device->detail->in_use->source;
+    } else if (choice.in_use && device->peak > 0) {
+      selection.notes.push_back(label + " is left out, since it has no pool");
+    }
     if (std::optional<report::Sites> sites = holders_on(report, *device, choice))
-      selection.cards.push_back({report::device_label(device->device, device->host), *sites});
+      selection.cards.push_back({label, *sites});
   }
   if (choice.in_use && !pool)
     throw Error("no pool told gpumem of its blocks there; leave --in-use out");

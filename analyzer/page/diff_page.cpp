@@ -22,6 +22,8 @@ class Timelines {
 
   uint64_t duration() const { return history_.duration; }
 
+  bool is_coarse() const { return history_.coarse_until > 0; }
+
   // Null if the run has none.
   Json of(const std::string& name, const std::optional<std::string>& host, bool in_use) const {
     if (run_ == nullptr) return nullptr;
@@ -76,11 +78,15 @@ Json diff_verdict(const compare::Diff& diff) {
                                               : "No peak has changed.";
   std::vector<std::string> lines;
   uint64_t largest = 0;
+  size_t chosen = 0;
+  bool is_of_blocks = !diff.devices.empty() && diff.devices[0].in_use_at_peak;
   for (const DeviceDiff& device : diff.devices) {
     const bool in_use = distance(device.in_use_peak) > 0;
     const Pair& peak = in_use ? device.in_use_peak : device.peak;
     if (distance(peak) <= largest) continue;
     largest = distance(peak);
+    chosen = &device - diff.devices.data();
+    is_of_blocks = in_use;
     const bool rose = peak.after > peak.before;
     sentence =
         fmt::format("The {}peak of {} {} by {}, {}.", in_use ? "in-use " : "",
@@ -94,6 +100,8 @@ Json diff_verdict(const compare::Diff& diff) {
   return {{"sentence", sentence},
           {"lines", lines},
           {"failed", false},
+          {"device", chosen},
+          {"isOfBlocks", is_of_blocks},
           {"outcome", fmt::format("Old: {}", command_line(diff.before.command))},
           {"secondOutcome", fmt::format("New: {}", command_line(diff.after.command))}};
 }
@@ -154,6 +162,13 @@ std::string diff_page(const compare::Diff& diff, const analysis::Run* before,
                {"tables", tables_of(diff)}};
   if (before == nullptr || after == nullptr)
     data["findings"].push_back("A saved report has no timeline; give its capture folder for that.");
+  for (const auto& [name, timelines] : {std::pair("old", &old_run), std::pair("new", &new_run)}) {
+    if (!timelines->is_coarse()) continue;
+    data["findings"].push_back(fmt::format(
+        "The {} run's first events were dropped to keep within --max-capture; there its timeline "
+        "has each stretch's highest level.",
+        name));
+  }
   sites.write(data);
   return page_with(std::move(data));
 }

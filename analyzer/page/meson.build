@@ -21,6 +21,7 @@ web = files(
   'web/segments.js',
   'web/header.js',
   'web/holders.js',
+  'web/device_timeline.js',
   'web/report.js',
   'web/diff.js',
   'web/main.js',

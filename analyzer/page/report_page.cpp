@@ -38,7 +38,9 @@ class ReportData {
     Json devices = Json::array();
     for (size_t index = 0; index < report_.devices.size(); ++index)
       devices.push_back(device(index));
-    for (const auto& [name, level] : other_memory(report_)) devices.push_back(other(name, *level));
+    add_other(devices, "managed", format::kManaged, report_.managed);
+    add_other(devices, "pinned", format::kPinned, report_.pinned);
+    add_other(devices, "imported", format::kImported, report_.imported);
     data["failures"] = failures();
     for (Json& device : devices) {
       for (Json& level : device["levels"]) add_history(level);
@@ -77,12 +79,13 @@ class ReportData {
       const report::InUse& pool = *detail->in_use;
       Json& in_use = levels.emplace_back(level(run_.map.in_use_index(index), "in use", pool));
       in_use["outsidePeak"] = pool.share ? pool.share->outside_peak : 0;
-      add_holders(in_use, pool.at_peak, pool.at_exit, "never given back to the pool");
+      add_holders(in_use, pool.at_peak, pool.at_exit,
+                  detail->leaks ? "never given back to the pool" : "last seen in use");
     }
     Json& driver = levels.emplace_back(level(index, levels.empty() ? "held" : "reserved", device));
     if (detail) {
       add_holders(driver, detail->at_peak, detail->leaks ? detail->leaks : detail->at_end,
-                  detail->leaks ? "never freed" : "held when it was last seen");
+                  detail->leaks ? "never freed" : "last seen held");
     }
     return {{"label", report::device_label(device.device, device.host)},
             {"name", device.name.value_or("")},
@@ -93,17 +96,20 @@ class ReportData {
             {"levels", std::move(levels)}};
   }
 
-  Json other(const std::string& name, const report::Level& figures) {
-    const format::Account account = name == "managed"  ? format::kManaged
-                                    : name == "pinned" ? format::kPinned
-                                                       : format::kImported;
-    Json held = level(run_.map.index(account), "held", figures);
+  void add_other(Json& devices, const std::string& name, format::Account account,
+                 const report::Level& figures) {
+    const size_t index = run_.map.index(account);
+    if (figures.peak == 0 &&
+        std::ranges::count(history_.failures, index, &history::History::Failure::index) == 0)
+      return;
+    Json held = level(index, "held", figures);
     if (report_.detail) {
       for (const report::OtherMemory& other : report_.detail->other_memory) {
         if (other.memory == name) add_holders(held, other.at_peak, other.leaks, "never freed");
       }
     }
-    return {{"label", name + " memory"}, {"isOther", true}, {"levels", Json::array({held})}};
+    devices.push_back(
+        {{"label", name + " memory"}, {"isOther", true}, {"levels", Json::array({held})}});
   }
 
   void add_history(Json& level) {
@@ -125,14 +131,19 @@ class ReportData {
       for (const auto& [index, number] : failure.moments)
         moments.push_back(
             {{"index", index}, {"moment", history_.tracks[index].position_of(number)}});
-      if (moments.empty())
+      if (moments.empty()) {
         moments.push_back({{"index", failure.index}, {"holders", sites_.holders(entry.holders)}});
+        if (entry.in_use_holders) {
+          moments.push_back({{"index", run_.map.in_use_index(failure.index)},
+                             {"holders", sites_.holders(*entry.in_use_holders)}});
+        }
+      }
       all.push_back({{"time", failure.time},
                      {"index", failure.index},
                      {"text", request_text(report_, entry)},
                      {"requested", human_size(entry.requested)},
                      {"recovered", entry.recovered},
-                     {"outsidePool", entry.pool && entry.pool->verdict == "outside_pool"},
+                     {"isOfBlocks", is_told_by_blocks(entry)},
                      {"site", sites_.add({0, 1, entry.library, entry.scope, entry.stack})},
                      {"moments", std::move(moments)}});
     }

@@ -36,14 +36,15 @@ std::string with_holder(const std::string& start, const report::Sites& sites) {
 std::string sentence_of(const Report& report, const report::OutOfMemory& failure,
                         std::vector<std::string>& lines) {
   const std::optional<report::Sites>& blocks = failure.in_use_holders;
-  const bool by_block = blocks && (!failure.pool || failure.pool->verdict != "outside_pool");
+
   lines.push_back(
       fmt::format("{}{} was held{}.",
                   failure.stack.empty() ? "" : "It asked in " + headline(failure.stack) + ". ",
                   held_text(report, failure),
                   blocks ? ", and " + human_size(bytes_of(*blocks)) + " of that was in use" : ""));
   if (std::string cause = cause_text(report, failure); !cause.empty()) lines.push_back(cause);
-  const report::Sites sites = folded(blocks && by_block ? *blocks : failure.holders);
+  const report::Sites sites =
+      folded(blocks && is_told_by_blocks(failure) ? *blocks : failure.holders);
   if (sites.empty() || sites[0].stack.empty()) return request_text(report, failure) + ".";
   return fmt::format("{}; the largest holder, with {}, was {}.", request_text(report, failure),
                      human_size(sites[0].bytes), place_text(sites[0].stack));
@@ -88,6 +89,10 @@ void add_trouble(const std::string& where, const report::Holders& holders, Json&
 }
 
 }  // namespace
+
+bool is_told_by_blocks(const report::OutOfMemory& failure) {
+  return failure.in_use_holders && (!failure.pool || failure.pool->verdict != "outside_pool");
+}
 
 Json verdict_of(const Report& report) {
   std::vector<std::string> lines;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "shim/frameworks/torch_library.h"
 
@@ -19,9 +20,14 @@ class OperatorPause {
     callback_ = callback;
   }
 
-  void begin(Phase phase) {
+  // At each switch, each of PyTorch's threads takes a lock, which a forked child could inherit. So
+  // a process that forks between pauses gets no more.
+  void begin(Phase phase, uint64_t forks) {
+    if (forks_ && forks_ != forks) is_ruled_out_ = true;
     const bool is_first = !std::exchange(has_seen_[static_cast<size_t>(phase)], true);
-    if (!is_first && !is_ruled_out_) set(true);
+    if (is_first || is_ruled_out_) return;
+    forks_ = forks;
+    set(true);
   }
   void end() { set(false); }
   void rule_out() {
@@ -41,6 +47,7 @@ class OperatorPause {
   const TorchLibrary* torch_ = nullptr;
   uint64_t callback_ = 0;
   bool has_seen_[2] = {};
+  std::optional<uint64_t> forks_;  // by the last pause
   std::atomic<bool> is_on_ = false;
   std::atomic<bool> is_ruled_out_ = false;
 };

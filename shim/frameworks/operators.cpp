@@ -114,7 +114,7 @@ void observe_every_operator(Process& process) {
 // Under the lock. The placement log has a line for each operator.
 void pause_operators(Process& process, OperatorPause::Phase phase) {
   if (is_trained_on_main_thread() && !process.recorder.logs_placement())
-    process.operator_pause.begin(phase);
+    process.operator_pause.begin(phase, root.load()->forks);
 }
 
 // Before an allocation. A module that is at work after all is followed from here on.

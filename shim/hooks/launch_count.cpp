@@ -41,9 +41,15 @@ format::GuardedWord* learn_counter(ThreadState& thread, CUfunction function,
       return process.recorder.problem("a kernel ran on a device that could not be identified");
     }
     if (!kernel) return process.recorder.lose(format::kLostMemory);
-    const auto [slot, added] = thread.counters_by_kernel.emplace(counter_key(*kernel, device));
+    // Each thread's counter of each kernel takes room too.
+    const bool is_counted_apart =
+        thread.counters_by_kernel.find(counter_key(*kernel, device)) != nullptr ||
+        process.recorder.has_room_for_names();
+    const uint32_t counted =
+        is_counted_apart ? *kernel : process.recorder.kernel(kOtherKernels).value_or(*kernel);
+    const auto [slot, added] = thread.counters_by_kernel.emplace(counter_key(counted, device));
     if (slot == nullptr) return process.recorder.lose(format::kLostMemory);
-    if (added) *slot = process.recorder.launch_counter(*kernel, device);
+    if (added) *slot = process.recorder.launch_counter(counted, device);
     counter = *slot;
     thread.counters_by_function.set(counter_key(key_of(function), device), counter);
     thread.kernels_by_function.set(key_of(function), *kernel);

@@ -73,12 +73,12 @@ FrameRule ask_frame_rule(uintptr_t return_address) {
 }
 
 // False if the walker cannot take this stack. Inlined, so that it adds no frame.
-[[gnu::always_inline]] inline bool walk(Trace& trace) {
+[[gnu::always_inline]] inline bool walk(Trace& trace, bool may_use_cache) {
   ThreadState* thread = quiet_thread();
   if (thread == nullptr) return false;
-  const uint64_t seen = closings.load(std::memory_order_relaxed);
+  const uint64_t seen = may_use_cache ? closings.load(std::memory_order_relaxed) : UINT64_MAX;
   is_unwinding = true;
-  if (std::exchange(thread->closings_seen, seen) != seen) thread->walker.forget();
+  if (std::exchange(thread->closings_seen, seen) != seen || !may_use_cache) thread->walker.forget();
   const bool done = thread->walker.walk(trace, ask_frame_rule);
   is_unwinding = false;
   return done;
@@ -94,10 +94,16 @@ PendingStack::PendingStack(const Process& process) {
   wanted_ = kinds.native || python_ != nullptr;
   if (!kinds.native) return;
   cacheable_ = unloading == 0;
-  if (cacheable_ && walk(trace_)) return;
+  // Loading anything would wait for dlclose, whose destructors may be waiting for this thread.
+  if (cacheable_ && !is_unwinder_loaded()) [[unlikely]] {
+    const Unwinding guard;
+    load_unwinder();
+  }
+  if (walk(trace_, cacheable_)) return;
+  trace_.size = 0;
+  if (!cacheable_) return;
   const Unwinding guard;
-  load_unwinder();
-  unwind(trace_, cacheable_);
+  unwind(trace_);
 }
 
 void PendingStack::locate() {

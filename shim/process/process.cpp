@@ -14,6 +14,7 @@ constinit std::atomic<bool> has_used_cuda = false;  // a forked child inherits t
 
 void wait_for_unwinders() {
   Root& page = *root;
+  ++page.forks;
   ++page.forking;
   // Bounded, since one of them may be waiting for something that this thread holds.
   for (int attempt = 0; attempt < 10'000 && page.unwinding > (is_unwinding ? 1 : 0); ++attempt) {

@@ -60,6 +60,7 @@ struct Root {
   // The loader and the unwinder have locks that a child must not inherit, so fork waits for these.
   alignas(64) std::atomic<int> unwinding;
   std::atomic<int> forking;
+  std::atomic<uint64_t> forks;
 };
 
 extern constinit std::atomic<Root*> root;

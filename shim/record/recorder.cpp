@@ -111,9 +111,13 @@ format::SiteId Recorder::add_site(const Site& site) {
 
 bool Recorder::note_no_room() {
   if (!std::exchange(is_full_, true)) {
-    finding("too_many_sites",
-            "its stacks and names have taken a third of --max-capture, so later ones were not "
-            "recorded, and their bytes have no stack; raise that limit");
+    // Not as a finding(), of which there may have been too many: gates depend on this one.
+    append(
+        RecordType::finding,
+        Encoder()
+            .text("too_many_sites")
+            .text("its stacks and names have taken their share of --max-capture, so later stacks, "
+                  "scopes, layers and kernels were not told apart; raise that limit"));
   }
   return false;
 }
@@ -121,6 +125,7 @@ bool Recorder::note_no_room() {
 bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::StepRank rank,
                          bool is_inferred) {
   if (!totals_.add_scope()) return false;
+  ++scopes_;
   append(RecordType::scope, Encoder().id(parent).text(name).id(rank).number(is_inferred ? 1 : 0));
   return true;
 }
@@ -163,7 +168,7 @@ void Recorder::look_around() {
 }
 
 std::optional<uint32_t> Recorder::kernel(std::string_view name) {
-  if (!kernels_.find(name) && !has_room_for_names()) name = "(other kernels)";
+  if (!kernels_.find(name) && !has_room_for_names()) name = kOtherKernels;
   const auto kernel = kernels_.intern(name);
   if (!kernel) return std::nullopt;
   if (kernel->added) append(RecordType::kernel, Encoder().text(name));
@@ -195,12 +200,12 @@ void Recorder::pool_failure(format::Account device, uint64_t size, Caller caller
     append(RecordType::pool_failure, record);
     return;
   }
-  if (latest_pool_failure_ == nullptr) {
-    latest_pool_failure_ = reinterpret_cast<format::LatestPoolFailure*>(
-        append(RecordType::latest_pool_failure, {}, sizeof *latest_pool_failure_));
+  format::LatestPoolFailure*& latest = latest_pool_failures_[is_refusal ? 1 : 0];
+  if (latest == nullptr) {
+    latest = reinterpret_cast<format::LatestPoolFailure*>(
+        append(RecordType::latest_pool_failure, {}, sizeof *latest));
   }
-  if (latest_pool_failure_ != nullptr && appending_)
-    latest_pool_failure_->store(fields, is_refusal);
+  if (latest != nullptr && appending_) latest->store(fields, is_refusal);
 }
 
 void Recorder::read_back(format::StackId stack) {

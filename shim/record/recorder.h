@@ -41,6 +41,8 @@ struct Site {
 // So that a site's key fits in a word.
 inline constexpr uint32_t kMostScopes = 1 << 14;
 
+inline constexpr std::string_view kOtherKernels = "(other kernels)";
+
 class Recorder {
  public:
   Recorder();
@@ -64,7 +66,8 @@ class Recorder {
   // The summary is never thinned, so past its share of the size limit it takes no more stacks,
   // scopes, layers or kernels. If so, that has been recorded.
   bool has_room_for_names() {
-    return summary_.file_size() <= max_capture_ / kSummaryShare || note_no_room();
+    return summary_.file_size() + kLaterGrowth * (sites_.size() + scopes_) <= max_capture_ / 2 ||
+           note_no_room();
   }
 
   // False without memory.
@@ -133,7 +136,8 @@ class Recorder {
   std::span<const char* const> reasons();
 
  private:
-  static constexpr uint64_t kSummaryShare = 3;
+  // What a site or a scope may yet take in the checkpoints, outgrown ones included.
+  static constexpr uint64_t kLaterGrowth = 512;
 
   static uint64_t key_of(const Site& site) {
     return uint64_t{static_cast<uint32_t>(site.caller.stack)} << 32 |
@@ -184,6 +188,7 @@ class Recorder {
   bool appending_ = false;
   bool warned_ = false;
   bool is_full_ = false;
+  uint64_t scopes_ = 0;
   std::atomic<uint64_t> lost_ = 0;
 
   format::DeviceIdentity devices_[format::kMaxDevices] = {};
@@ -193,7 +198,7 @@ class Recorder {
   uint64_t named_pools_ = 0;
   uint64_t pool_failures_ = 0;
   uint64_t failures_at_pool_failure_ = 0;
-  format::LatestPoolFailure* latest_pool_failure_ = nullptr;
+  format::LatestPoolFailure* latest_pool_failures_[2] = {};  // by whether it is a refusal
   std::atomic<bool> has_launched_ = false;
   FlatMap<bool> read_backs_;
   Interner kernels_;

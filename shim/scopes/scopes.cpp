@@ -16,15 +16,22 @@ constexpr size_t kLongestName = 1024;
 
 }  // namespace
 
+// There is always room for what --steps may have to count.
+bool Scopes::has_room_for(std::string_view name, ScopeOwner owner) {
+  const bool may_be_the_step = step_scope_.empty() ? !has_own_step_ && is_named_like_a_step(name)
+                                                   : step_scope_.find(name) != name.npos;
+  return owner.api == Api::framework || may_be_the_step || recorder_.has_room_for_names();
+}
+
 // Nothing for a new name once there is no room for a new scope.
-std::optional<uint32_t> Scopes::intern(std::string_view name) {
+std::optional<uint32_t> Scopes::intern(std::string_view name, ScopeOwner owner) {
   name = {name.data(), std::min(name.size(), kLongestName)};
   if (const size_t length = length_before_count(name); length < name.size()) {
     scratch_.truncate(0);
     if (scratch_.append({name.data(), length}) && scratch_.push('N')) name = view(scratch_);
   }
   if (const auto known = names_.find(name)) return known;
-  if (scopes_.size() >= kMostScopes || !recorder_.has_room_for_names()) return std::nullopt;
+  if (scopes_.size() >= kMostScopes || !has_room_for(name, owner)) return std::nullopt;
   const auto interned = names_.intern(name);
   return interned ? std::optional(interned->id) : std::nullopt;
 }
@@ -64,7 +71,8 @@ ScopeId Scopes::find(ScopeId parent, const OpenScope& entry) {
   const uint64_t key =
       uint64_t{entry.name} << 32 | static_cast<uint32_t>(parent) << 1 | (is_inferred ? 1 : 0);
   if (const ScopeId* known = ids_.find(key)) return *known;
-  if (!recorder_.has_room_for_names()) return ScopeId::none;
+  if (!has_room_for(entry.name != UINT32_MAX ? names_[entry.name] : "?", entry.owner))
+    return ScopeId::none;
   if (entry.name == UINT32_MAX || scopes_.size() >= kMostScopes) {
     recorder_.finding("too_many_scopes",
                       "it has more than 16,384 different scopes; the rest count as part of the "
@@ -107,8 +115,9 @@ void Scopes::finish_steps(ScopeId scope) {
 
 Scopes::Opening Scopes::open(ScopeStack& stack, ScopeOwner owner, std::string_view name,
                              bool may_be_step) {
-  OpenScope entry{owner,       intern(name).value_or(UINT32_MAX), may_be_step, 0, {}, stack.label(),
-                  stack.tidy()};
+  OpenScope entry{
+      owner,       intern(name, owner).value_or(UINT32_MAX), may_be_step, 0, {}, stack.label(),
+      stack.tidy()};
   if (stack.too_deep > 0 || stack.open.size() == kDeepest || !stack.open.push(entry)) {
     recorder_.finding("unbalanced_scopes",
                       "more than 128 scopes were open on one thread, so some may never be closed; "

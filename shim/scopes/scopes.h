@@ -75,7 +75,8 @@ class Scopes {
     format::StepRank rank;
   };
 
-  std::optional<uint32_t> intern(std::string_view name);
+  std::optional<uint32_t> intern(std::string_view name, ScopeOwner owner);
+  bool has_room_for(std::string_view name, ScopeOwner owner);
   format::ScopeId find(format::ScopeId parent, const OpenScope& entry);
   format::ScopeId label_within(format::ScopeId parent, const OpenScope& entry);
   format::StepRank rank(format::ScopeId parent, const OpenScope& entry) const;

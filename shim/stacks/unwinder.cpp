@@ -17,6 +17,7 @@ namespace {
 
 using Backtrace = int (*)(void**, int);
 constinit std::atomic<Backtrace> fast_backtrace = nullptr;
+constinit std::atomic<bool> begun = false;
 
 // libunwind tests an address by writing from it into a pipe, whose two numbers it goes on using
 // after the program has closed them and opened files of its own. So it gets no pipe, and its
@@ -77,7 +78,6 @@ void prepare_backtrace() {
 }  // namespace
 
 void load_unwinder() {
-  static constinit std::atomic<bool> begun = false;
   if (begun.exchange(true)) return;
   const Discreet discreet;
   fast_backtrace = load_libunwind();
@@ -85,10 +85,12 @@ void load_unwinder() {
   dlerror();
 }
 
-void unwind(Trace& trace, bool may_use_cache) {
+bool is_unwinder_loaded() { return begun.load(std::memory_order_relaxed); }
+
+void unwind(Trace& trace) {
   const Discreet discreet;
   // Pairs with the store in load_unwinder().
-  const Backtrace fast = may_use_cache ? fast_backtrace.load(std::memory_order_acquire) : nullptr;
+  const Backtrace fast = fast_backtrace.load(std::memory_order_acquire);
   trace.size = std::max(0, (fast != nullptr ? fast : backtrace)(trace.frames, Trace::kDeepest));
 }
 

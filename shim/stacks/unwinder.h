@@ -6,10 +6,11 @@
 
 namespace gpumem::shim {
 
-// It does its work once.
+// At the first stack, since an unusual one may come where nothing can be loaded.
 void load_unwinder();
+bool is_unwinder_loaded();
 
-void unwind(Trace& trace, bool may_use_cache);
+void unwind(Trace& trace);
 
 // libunwind never forgets what it learned of an address, so other code that comes to lie
 // there would be unwound wrongly.

@@ -175,6 +175,14 @@ def test_an_export_spares_its_own_input_and_the_terminal(record):
     assert (result.returncode, "give -o FILE" in result.stderr) == (2, True)
 
 
+def test_what_an_export_leaves_out_is_said(record):
+    capture = record.script(*WORK, "managed", 9)
+    folded = [GPUMEM, "report", capture, "--format", "folded"]
+    assert "managed memory is left out; --device managed" in execute(*folded).stderr
+    assert "GPU:1 is left out" in execute(*folded, "--in-use").stderr
+    assert flame_graph(export(capture, "folded", "--device", "managed"))["all"] == 9
+
+
 def test_an_unreliable_export_says_so(record):
     result = execute(GPUMEM, "report", record("true", gpu=None), "--format", "folded")
     assert (result.returncode, result.stdout) == (0, "")
@@ -182,7 +190,7 @@ def test_an_unreliable_export_says_so(record):
 
 
 def test_perfetto_reads_the_counters_scopes_launches_and_failures(record, perfetto):
-    first = f'{SCRIPT} device 0 push "$0" push inner {" ".join(map(str, WORK))} pop launch "$0"'
+    first = f'{SCRIPT} push early device 0 pop push "$0" push inner {" ".join(map(str, WORK))} pop launch "$0"'
     line = f"{first}; {SCRIPT} device 0 managed 9 launch k launch k"
     capture = record("sh", "-c", line, HOSTILE, options=["--log-placement=/dev/null"])
     report = report_of(capture)
@@ -198,7 +206,11 @@ def test_perfetto_reads_the_counters_scopes_launches_and_failures(record, perfet
 
     slices = """select s.name, count(*), min(dur) > 0 from slice s join track t on s.track_id = t.id
         where t.name like '{}' group by s.name order by s.name"""
-    assert query(slices.format("scopes")) == [(HOSTILE, 1, 1), (f"{HOSTILE}/inner", 1, 1)]
+    assert query(slices.format("scopes")) == [
+        (HOSTILE, 1, 1),
+        (f"{HOSTILE}/inner", 1, 1),
+        ("early", 1, 1),
+    ]
     launches = sorted((kernel["name"], kernel["launches"], 0) for kernel in report["kernels"])
     assert query(slices.format("GPU:% stream %")) == launches == [(HOSTILE, 1, 0), ("k", 2, 0)]
     failures = "select extract_arg(arg_set_id, 'debug.requested') from slice where name like 'out%'"

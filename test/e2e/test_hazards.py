@@ -1,8 +1,10 @@
 """Programs and neighbours that make life hard for a profiler: all is still counted, once."""
 
+import fcntl
 import os
 import random
 import struct
+import sys
 import time
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from harness import (
     GPUMEM,
     PROGRAMS,
     SCRIPT,
+    SHIM,
     assert_refused,
     bare_preload,
     by_device,
@@ -134,8 +137,6 @@ def test_stale_counters_under_a_reused_pid_are_not_believed_and_go(tmp_path, wai
 
 @pytest.mark.parametrize("kind", ["file", "link"])
 def test_another_users_counters_under_our_name_are_not_believed(tmp_path, waiting, kind):
-    import fcntl
-
     if os.geteuid() != 0:
         pytest.skip("giving a file to another user takes root")
     planted = Path(f"/dev/shm/gpumem-0-{waiting.pid}-0123456789ab")
@@ -158,3 +159,20 @@ def test_another_users_counters_under_our_name_are_not_believed(tmp_path, waitin
         waiting.stdout.readline()
         assert '"current": 5,' in output_of(GPUMEM, "info", "0", "--pid", waiting.pid)
     assert source.read_bytes() == content
+
+
+def test_a_plugins_worker_may_allocate_while_it_is_being_unloaded(capture):
+    code = f"""if True:
+        import _ctypes, ctypes
+        plugin = ctypes.CDLL({str(PROGRAMS / "libplugin.so")!r})
+        plugin.allocate_while_unloading()
+        _ctypes.dlclose(plugin._handle)
+        print("libplugin" in open("/proc/self/maps").read())
+    """
+    driver = f"{SHIM}:{PROGRAMS / 'libbare_driver.so'}"
+    env = {"LD_PRELOAD": driver, "GPUMEM_OUTPUT": capture}
+    assert output_of(sys.executable, "-c", code, env=env) == "False\n"
+    leaks = report_of(capture)["devices"][0]["leaks"]
+    assert [(leak["bytes"], "allocate_once" in functions(leak)) for leak in leaks] == [
+        (5000, True)
+    ] * 2

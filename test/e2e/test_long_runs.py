@@ -99,12 +99,14 @@ for size in range(3000, 5000):
 hand_out(segment + 500, 7)
 refuse(9999, 0, 0, 1)
 take_back(segment)
+for _ in range(int(sys.argv[2])):
+    spike(1)
 """
 
 
 @pytest.mark.parametrize("rounds", [0, 100_000])
 def test_a_pools_last_refusal_is_kept_however_many_came_before(record, rounds):
-    command = [sys.executable, "-c", REFUSING_POOL, rounds]
+    command = [sys.executable, "-c", REFUSING_POOL, rounds, 0]
     report = report_of(record(*command, env=PYTHON_PATH, options=["--max-capture", "1MiB"]))
     first, *_, last = report["out_of_memory"]
     assert (last["requested"], sizes(last["in_use_holders"])) == (9999, [40, 7])
@@ -113,6 +115,23 @@ def test_a_pools_last_refusal_is_kept_however_many_came_before(record, rounds):
         assert last["pool"]["in_use"] == 47
     else:
         assert "refused 1.95 KiB" in findings(report, "pool_refused")[0]["message"]
+
+
+def test_refusals_that_were_dropped_are_findings_with_their_lines(record):
+    command = [sys.executable, "-c", REFUSING_POOL, 0, 80_000]
+    report = report_of(record(*command, env=PYTHON_PATH, options=["--max-capture", "1MiB"]))
+    first, last = (finding["message"] for finding in findings(report, "pool_refused"))
+    assert ("1.95 KiB" in first, "<string>:10;" in first) == (True, True)
+    assert ("9.76 KiB" in last, "<string>:17;" in last) == (True, True)
+
+
+def test_many_sites_and_many_threads_kernels_stay_within_the_limit(capture):
+    env = bare_preload(capture, GPUMEM_MAX_CAPTURE="1MiB")
+    output_of(PROGRAMS / "hazards", "crowd", env=env)
+    assert sum(file.stat().st_size for file in capture.glob("process-*")) <= MiB
+    report = report_of(capture)
+    [device] = report["devices"]
+    assert (device["allocations"], device["launches"], report["reasons"]) == (128 * 120, 32_000, [])
 
 
 def test_stacks_without_end_stay_within_the_limit_and_say_so(capture):
@@ -129,9 +148,11 @@ def test_stacks_without_end_stay_within_the_limit_and_say_so(capture):
 def test_names_without_end_stay_within_the_limit(capture):
     names = [f"{number}{'x' * 200}" for number in range(3000)]
     words = [word for name in names for word in ("push", name, "launch", name, "pop")]
-    output_of(SCRIPT, "device", 0, *words, env=bare_preload(capture, GPUMEM_MAX_CAPTURE="1MiB"))
-    assert size_of(capture) <= MiB
-    report = report_of(capture)
+    options = ["--max-capture", "1MiB", "--steps", 3, "--step-scope", "round"]
+    rounds = ["push", "round", "pop"] * 9
+    report = profile(capture, SCRIPT, "device", 0, *words, *rounds, options=options).sound()
+    assert sum(file.stat().st_size for file in capture.glob("process-*")) <= MiB
+    assert (report["stopped"], report["steps"]["count"]) == ("steps", 3)
     assert (report["devices"][0]["launches"], kinds(report)) == (3000, ["too_many_sites"])
     assert report["kernels"][0]["name"] == "(other kernels)"
 

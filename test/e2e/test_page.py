@@ -53,7 +53,7 @@ def test_the_tables_are_the_json_reports(browser, record):
         (device["peak"], device["current"], device["allocations"])
     ]
     page.choose("Moment", "exit")
-    assert page.moment() == "2,000 B held on GPU:0 at exit"
+    assert page.moment() == "2,000 B never freed on GPU:0"
 
 
 def test_a_table_sorts_by_any_column_either_way(browser, record):
@@ -128,6 +128,31 @@ def test_running_out_is_the_verdict_and_the_first_moment(browser, record):
     assert [size for (size,) in page.rows("Sites", "bytes")] == sizes(failure["holders"])
     page.choose("Moment", "peak")
     assert number(page.moment()) == 900 * MiB
+
+
+@pytest.mark.parametrize(
+    ("words", "heading"),
+    [
+        (["try", 1 << 40, "hand_out", 40], "900 B reserved on GPU:0 at the failure"),
+        (["hand_out", 40, "try", 1 << 40, "churn", 200_000], "40 B in use on GPU:0 at the failure"),
+    ],
+)
+def test_the_page_opens_on_the_holders_that_the_verdict_names(browser, record, words, heading):
+    capture = record.script("alloc", 900, *words, "exit", 1, options=["--max-capture", "1MiB"])
+    page = browser.report(capture)
+    page.choose("Moment", "failure")
+    assert page.moment() == heading
+
+
+def test_what_is_left_at_exit_is_called_a_leak_only_if_it_is_one(browser, record):
+    page = browser.report(record.script("alloc", 900, "hand_out", 40, "kill", 9))
+    page.choose("Moment", "exit")
+    assert page.moment() == "40 B last seen in use on GPU:0"
+    page = browser.report(record.script("alloc", 900, "hand_out", 40))
+    page.choose("Moment", "exit")
+    assert page.moment() == "40 B never given back to the pool on GPU:0"
+    page.choose("Show", "reserved")
+    assert page.moment() == "0 B never freed on GPU:0"
 
 
 def test_growth_and_leaks_are_findings(browser, record):

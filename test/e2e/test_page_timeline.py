@@ -211,3 +211,10 @@ def test_a_diff_of_empty_runs_and_of_a_new_device(browser, record):
     page = browser.write("diff", empty, record.script(*steps(5)))
     assert page.marks()[0].startswith("UNRELIABLE")
     assert page.moment() == "+5 B held at the peak of GPU:0"
+
+
+def test_a_diff_opens_on_what_its_verdict_speaks_of_and_says_what_was_dropped(browser, record):
+    old = record.script("alloc", 9000, "churn", 200_000, options=["--max-capture", "1MiB"])
+    page = browser.write("diff", old, record.script("alloc", 30_000, "hand_out", 40))
+    assert page.moment() == "+20,000 B reserved at the peak of GPU:0"
+    assert "The old run's first events were dropped" in page.top()

@@ -1,6 +1,5 @@
 """Who holds the memory: stacks, their names, leaks and libraries."""
 
-import platform
 import os
 import re
 import shutil
@@ -233,7 +232,7 @@ def test_an_unusual_stack_is_taken_with_or_without_libunwind(tmp_path, capture, 
     assert hazard == "coroutine" or {hazard, "main"} <= set(names)
 
 
-def test_an_ordinary_stack_needs_no_library_and_no_descriptor(capture):
+def test_the_unwinder_has_no_descriptor(capture):
     code = """if True:
         import ctypes as c, os
         driver, context, address = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p()
@@ -243,7 +242,7 @@ def test_an_ordinary_stack_needs_no_library_and_no_descriptor(capture):
         print(os.listdir("/proc/self/fd") == before, "libunwind" in open("/proc/self/maps").read())
     """
     run = profile(capture, sys.executable, "-c", code)
-    assert run.stdout == f"True {platform.machine() != 'x86_64'}\n"
+    assert run.stdout == "True True\n"
     assert "ffi_call" in functions(leak_in(run.sound()))
 
 

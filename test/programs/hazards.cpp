@@ -1,6 +1,7 @@
-// Calls of CUDA from places that a profiler may not expect. Each scenario leaks 7 bytes.
+// Calls of CUDA from places that a profiler may not expect. Each leak is of 7 bytes.
 #include <alloca.h>
 #include <fcntl.h>
+#include <nvtx3/nvToolsExt.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -9,6 +10,8 @@
 
 #include <atomic>
 #include <csignal>
+#include <latch>
+#include <string>
 #include <thread>
 
 #include "test/programs/support.h"
@@ -125,6 +128,41 @@ void children() {
   std::printf("%ld\n", pairs.load());
 }
 
+// Each bit of `path` under its highest chooses one of two calls.
+[[gnu::noinline]] void branch(size_t path) {
+  if (path == 1) return leak_seven();
+  if (path % 2 == 0) {  // NOLINT(*-branch-clone): they differ in their return addresses
+    branch(path / 2);
+    asm volatile("nop");
+  } else {
+    branch(path / 2);
+    asm volatile("nop; nop");
+  }
+}
+
+// 32 threads each launch 1000 kernels, and 128 stacks each leak in 120 scopes.
+void crowd() {
+  use_device(0);
+  CUdeviceptr huge = 0;
+  for (int scope = 0; scope < 120; ++scope) {
+    nvtxRangePushA((std::to_string(scope) + "th").c_str());
+    for (size_t path = 128; path < 256; ++path) branch(path);
+    REFUSED(cuMemAlloc_v2(&huge, MiB * MiB));
+    nvtxRangePop();
+  }
+  std::latch together(32);
+  std::thread threads[32];
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      use_device(0);
+      for (int kernel = 0; kernel < 1000; ++kernel)
+        launch(load_kernel(("k" + std::to_string(kernel)).c_str()));
+      together.arrive_and_wait();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
 void nothing() {}
 
 void without_descriptors(bool from_the_start) {
@@ -150,8 +188,8 @@ int main(int count, char** arguments) {
       count, arguments,
       {SCENARIO(signal_handler), SCENARIO(coroutine), SCENARIO(realigned_frame),
        SCENARIO(deep_recursion), SCENARIO(exit_handler), SCENARIO(thread_local_destructor),
-       SCENARIO(background), SCENARIO(children), SCENARIO(nothing), SCENARIO(no_descriptors_before),
-       SCENARIO(no_descriptors_during)});
+       SCENARIO(background), SCENARIO(children), SCENARIO(crowd), SCENARIO(nothing),
+       SCENARIO(no_descriptors_before), SCENARIO(no_descriptors_during)});
   std::fflush(stdout);
   return status;
 }

@@ -52,6 +52,23 @@ void exit_thread() {
   pthread_exit(nullptr);
 }
 
+// Its worker allocates while dlclose waits for it.
+void allocate_while_unloading() {
+  struct Worker {
+    ~Worker() {
+      pthread_t thread{};
+      const auto work = [](void*) -> void* {
+        allocate_once();
+        return nullptr;
+      };
+      pthread_create(&thread, nullptr, work, nullptr);
+      pthread_join(thread, nullptr);
+    }
+  };
+  allocate_once();
+  static const Worker worker;
+}
+
 void allocate_on_tiny_stack() {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);

@@ -64,17 +64,18 @@ class DiffTimeline {
   }
 
   scene() {
-    const { name, tracks } = this.page.levelOf(this.device);
+    const { name, tracks, peaks } = this.page.levelOf(this.device);
     fill(this.title, this.device.label, element("span", { class: "faint small" }, ` ${name}`));
     const lines = SIDES.map((side, number) => ({
       ...side,
       track: tracks[number],
+      peak: peaks[number],
       scale: this.page.scale(number),
     }));
     const shown = lines.filter(({ track }) => track?.length > 0).reverse();
-    const marker = ({ name, track, scale }) => ({
+    const marker = ({ name, track, scale, peak }) => ({
       time: scale * track.times[track.highest],
-      text: `${name} peak ${size(track.level(track.highest))}`,
+      text: `${name} peak ${size(peak ?? track.level(track.highest))}`,
     });
     return { lines: shown, markers: shown.map(marker) };
   }
@@ -96,11 +97,8 @@ class DiffPage {
     for (const level of data.devices.flatMap((device) => device.levels)) {
       level.tracks = level.tracks.map((track) => track && new Track(track));
     }
-    const distance = ({ levels: [{ peaks }] }) => Math.abs(peaks[1] - peaks[0]);
-    this.device = data.devices.reduce(
-      (best, device) => (distance(device) > distance(best) ? device : best),
-      data.devices[0],
-    );
+    this.device = data.devices[data.verdict.device];
+    this.showsDriver = !data.verdict.isOfBlocks;
     this.deviceChoice = new Choice("Device", (number) =>
       this.set({ device: data.devices[number] }),
     );
@@ -113,7 +111,7 @@ class DiffPage {
       : [];
     this.levelChoice = new Choice("Show", (value) =>
       this.set({ showsDriver: value === "driver" }),
-    ).offer(levels, "pool");
+    ).offer(levels, this.showsDriver ? "driver" : "pool");
     this.panel = new HolderPanel(sites, CHANGED, [
       this.deviceChoice,
       this.levelChoice,

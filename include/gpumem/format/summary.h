@@ -83,8 +83,8 @@ enum class RecordType : uint32_t {
   latest_pool_failure = 22,  // open: LatestPoolFailure
 };
 
-// Takes the place of pool_failure records after the first thousand. Two take turns, so one is
-// always whole.
+// Takes the place of pool_failure records after the first thousand: one for refusals, and one for
+// the rest. Two take turns in each, so one is always whole.
 struct LatestPoolFailure {
   static constexpr size_t kFields = 6;
   GuardedWord count;
