@@ -29,7 +29,7 @@ web = files(
 analyzer_dependencies += declare_dependency(
   link_with: static_library(
     'page_template',
-    custom_target(input: web, output: 'page_template.c', command: [python, files('embed.py'), '@OUTPUT@', '@INPUT@']),
+    custom_target(input: web, output: 'page_template.c', command: [python, files('assemble.py'), '@OUTPUT@', '@INPUT@']),
     override_options: ['unity=off'],
   ),
 )

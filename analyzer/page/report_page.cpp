@@ -133,9 +133,9 @@ class ReportData {
             {{"index", index}, {"moment", history_.tracks[index].position_of(number)}});
       if (moments.empty()) {
         moments.push_back({{"index", failure.index}, {"holders", sites_.holders(entry.holders)}});
-        if (entry.in_use_holders) {
+        if (const std::optional<Sites>& blocks = entry.in_use_holders) {
           moments.push_back({{"index", run_.map.in_use_index(failure.index)},
-                             {"holders", sites_.holders(*entry.in_use_holders)}});
+                             {"holders", sites_.holders(*blocks)}});
         }
       }
       all.push_back({{"time", failure.time},

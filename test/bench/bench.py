@@ -1,4 +1,4 @@
-"""bench.py [calls] [start] [report] [pytorch]: gpumem beside its peers. docs/performance.md has the method."""
+"""bench.py [calls] [start] [report] [pytorch]: see docs/performance.md."""
 
 import os
 import sys

@@ -52,7 +52,7 @@ void pairs(long rounds, std::integer_sequence<int, numbers...> /*numbers*/) {
   uintptr_t blocks[kSites] = {};
   for (long round = 0; round < rounds; ++round)
     kFunctions[round % kSites](blocks[round % kSites], 1 + round % 61);
-}
+}  // NOLINT(*.Malloc): the process ends here
 
 void launches(long rounds) {
   CUfunction function = load_kernel();

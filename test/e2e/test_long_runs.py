@@ -45,8 +45,9 @@ def size_of(capture):
 
 
 def peak_memory(*command, env=None):
-    """In MiB. The small shell in between keeps our own memory out of the figure."""
-    line = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2][2])"
+    """In MiB. The small parent in between keeps our own memory out of the figure."""
+    child = "os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:])"
+    line = f"import os, sys; print(os.wait4({child}, 0)[2].ru_maxrss)"
     return int(output_of(sys.executable, "-Sc", line, *command, env=env).split()[-1]) / 1024
 
 

@@ -5,6 +5,10 @@ import pytest
 
 from harness import FRAMEWORKS, HARDWARE, PYTHON_PATH, execute
 
+# With or without gpumem, PyTorch 2.16 aborts if its autograd thread is still tidying up when the
+# interpreter ends.
+LET_THREADS_REST = "\nimport time; time.sleep(0.1)\n"
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda12: also run it on PyTorch's CUDA 12 build")
@@ -33,7 +37,7 @@ def script(gpu, python, tmp_path):
 
     def run(code, env=None, **options):
         file = tmp_path / "train.py"
-        file.write_text(textwrap.dedent(code))
+        file.write_text(textwrap.dedent(code) + LET_THREADS_REST)
         return gpu.profile(python, file, env={**PYTHON_PATH, **(env or {})}, **options)
 
     return run

@@ -1,4 +1,4 @@
-"""seeds.py FOLDER: gives each fuzzer its first inputs, from the stored files and a few short runs."""
+"""seeds.py FOLDER: makes the fuzzers' first inputs, of the stored files and a few short runs."""
 
 import re
 import shutil

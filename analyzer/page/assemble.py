@@ -1,4 +1,4 @@
-"""embed.py OUTPUT HTML CSS SCRIPT...: writes a C file that has them as one page, without its data."""
+"""assemble.py OUTPUT HTML CSS SCRIPT...: writes a C file that has them as one page."""
 
 import base64
 import hashlib
