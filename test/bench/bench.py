@@ -34,6 +34,11 @@ def calls():
         profiled = each_round(command, rounds, threads, WITH_SHIM, **variables)
         return profiled - each_round(command, rounds, threads)
 
+    def added_apart():
+        """Two cores may share more than our code does, as hyperthreads do."""
+        both = ["sh", "-c", '"$0" "$@" & "$0" "$@"; wait', CALLS, "launch", 1]
+        return each_round(both, 10_000_000, 2, WITH_SHIM) - each_round(both, 10_000_000, 2)
+
     def added_under(tool, case, rounds):
         return each_round(tool, rounds) - each_round([CALLS, case, 1], rounds)
 
@@ -48,16 +53,16 @@ def calls():
         "launch": partial(added, "launch", 1, 10_000_000),
         "launches": partial(added, "launch", 2, 10_000_000),
         "clock": partial(each_round, [CALLS, "clock", 1], 5_000_000),
-        "clocks": partial(each_round, [CALLS, "clock", 2], 5_000_000, 2),
+        "apart": added_apart,
     }
-    times = medians(cases, 5)
+    times = medians(cases, 9)
     for label, case, peer, theirs in [
         ("allocate/free pair, 64 sites, 20 frames", "stacks", "heaptrack", "heaptrack"),
         ("", "stacks", "Memray, with native stacks", "native"),
         ("  with run's report and packing", "run", "heaptrack", "heaptrack"),
         ("  without stacks", "plain", "Memray", "memray"),
         ("launch", "launch", "one clock_gettime", "clock"),
-        ("  from two threads", "launches", "the same, from two threads", "clocks"),
+        ("  from two threads", "launches", "the same from two processes at once", "apart"),
     ]:
         row(label, times[case], peer, times[theirs])
 

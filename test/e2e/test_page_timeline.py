@@ -200,9 +200,15 @@ def test_a_diff_shows_rises_and_falls_that_cancel(browser, record):
     page = browser.write("diff", old / "report.json", record.script("alloc", 500, "pool", 300))
     assert page.verdict() == "No peak has changed."
     assert "A saved report has no timeline" in page.top()
-    assert page.rows("Sites", "change") == [(200,), (-200,)]
+    assert sorted(page.rows("Sites", "change")) == [(-200,), (200,)]
     assert page.boxes()[0] == ("all", 0)
     assert page.flame().locator(".more").count() * page.flame().locator(".less").count() > 0
+
+
+def test_a_diff_lists_a_large_fall_before_a_small_rise(browser, record):
+    old = record.script("alloc", 700, "pool", 100)
+    page = browser.write("diff", old, record.script("alloc", 100, "pool", 101))
+    assert page.rows("Sites", "change") == [(-600,), (1,)]
 
 
 def test_a_diff_of_empty_runs_and_of_a_new_device(browser, record):

@@ -33,6 +33,14 @@ class View {
     for (const chart of this.charts) chart.draw();
   }
 
+  // Unless they span most of the run.
+  showAround(times) {
+    const [start, end] = [Math.min(...times), Math.max(...times)];
+    const margin = Math.max((end - start) / 12, this.duration / 200);
+    if (times.length > 0 && end - start < 0.6 * this.duration)
+      this.show(start - margin, end + margin);
+  }
+
   // About that time if it is in view, or else about the middle.
   zoom(factor, about) {
     if (!(about >= this.start && about <= this.end)) about = (this.start + this.end) / 2;

@@ -5,7 +5,7 @@
 //   capacity {bytes, text}, or null          spans    {names, rows}, or null
 //   markers  [{time, text, isFailure}]       picked   a time, or null
 
-const MARGIN = { left: 66, right: 10, top: 20, bottom: 20 };
+const MARGIN = { left: 66, right: 10, top: 26, bottom: 20 };
 const SPAN_ROW = 16;
 
 function spanText(names, row, at) {
@@ -186,26 +186,37 @@ class Painter {
     });
   }
 
-  // A label goes beside its line, on whichever side is free.
+  // A label goes beside its line: on whichever side is free, or else a row lower.
   paintMarkers() {
+    const shown = [];
+    for (const marker of this.scene.markers) {
+      const x = Math.round(this.x(marker.time)) + 0.5;
+      const repeats = shown.some(
+        (other) => other.text === marker.text && Math.abs(other.x - x) < 8,
+      );
+      if (marker.time >= this.start && marker.time <= this.end && !repeats)
+        shown.push({ ...marker, x });
+    }
     const taken = [];
-    for (const { time, text, isFailure } of this.scene.markers) {
-      const x = Math.round(this.x(time)) + 0.5;
-      if (time < this.start || time > this.end) continue;
-      this.use(isFailure ? "var(--alarm)" : "var(--ink)", [3, 3]);
-      this.line(x, 4, x, this.floor);
-      if (taken.some(([, , otherX, otherText]) => otherText === text && Math.abs(otherX - x) < 8))
-        continue;
-      const label = `${isFailure ? "✕" : "▼"} ${text}`;
-      const width = this.pen.measureText(label).width + 8;
-      const isFree = (left) =>
+    for (const { x, text, isFailure } of shown) {
+      const mark = isFailure ? "✕" : "▼";
+      const width = this.pen.measureText(`${mark} ${text}`).width + 8;
+      const isFree = ([left, y]) =>
         left >= MARGIN.left &&
         left + width <= MARGIN.left + this.width + MARGIN.right &&
-        taken.every(([from, until]) => left + width <= from || left >= until);
-      const left = [x, x - width, ...taken.map(([from]) => from - width)].find(isFree);
-      if (left === undefined) continue;
-      taken.push([left, left + width, x, text]);
-      this.text(label, left + 4, 9, "left");
+        taken.every(([from, until, row]) => row !== y || left + width <= from || left >= until);
+      const [left, y] =
+        [7, 20]
+          .flatMap((row) => [
+            [x, row],
+            [x - width, row],
+          ])
+          .find(isFree) ?? [];
+      this.use(isFailure ? "var(--alarm)" : "var(--ink)", [3, 3]);
+      this.line(x, y === undefined ? MARGIN.top : y - 5, x, this.floor);
+      if (y === undefined) continue;
+      taken.push([left, left + width, y]);
+      this.text(left === x ? `${mark} ${text}` : `${text} ${mark}`, left + 4, y, "left");
     }
     if (this.scene.picked == null) return;
     const x = this.x(this.scene.picked);

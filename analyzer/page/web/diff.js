@@ -117,7 +117,10 @@ class DiffPage {
       this.levelChoice,
       this.momentChoice,
     ]);
-    if (this.device) redrawers.push(() => this.showChanges());
+    if (!this.device) return;
+    const { tracks } = this.levelOf(this.device);
+    this.view.showAround(tracks.flatMap((track) => track?.eventfulTimes() ?? []));
+    redrawers.push(() => this.showChanges());
   }
 
   set(state) {
@@ -173,9 +176,10 @@ class DiffPage {
       levels.at(-1).tracks.some((track) => track?.length > 0),
     );
     if (drawn.length === 0) return null;
-    const stretch = checkbox("Stretch to the same length", false, (isStretched) =>
-      this.set({ isStretched }),
-    );
+    const stretch = checkbox("Stretch to the same length", false, (isStretched) => {
+      this.set({ isStretched });
+      this.view.show(0, this.view.duration);
+    });
     return element(
       "section",
       {},

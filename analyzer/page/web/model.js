@@ -99,6 +99,15 @@ class Track {
     return best;
   }
 
+  // Without a start that stays low, as while a framework loads, or an end that only falls.
+  eventfulTimes() {
+    const peak = this.level(this.highest);
+    if (peak === 0) return [];
+    const first = this.levels.findIndex((level) => level > peak / 4);
+    const last = this.levels.findLastIndex((level, moment) => level > this.level(moment - 1));
+    return [this.times[first], this.times[last]];
+  }
+
   // The highest moment in each of so many equal stretches, so that no spike falls between two.
   columns(start, end, count) {
     const columns = new Int32Array(count);

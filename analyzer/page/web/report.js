@@ -87,28 +87,16 @@ class ReportPage {
     const [pool] = this.device.levels;
     this.showsDriver = failed ? !failure.isOfBlocks : pool.outsidePeak > pool.peak;
     for (const timeline of this.timelines) timeline.restack();
-    this.view.show(...this.eventfulStretch());
+    this.view.showAround(this.eventfulTimes());
     redrawers.push(() => this.showHolders());
   }
 
-  // Without a start that stays low, as while a framework loads, or an end that only falls.
-  eventfulStretch() {
-    const times = this.data.failures.map(({ time }) => time);
-    for (const device of this.devices) {
-      const { track, peak } = this.levelOf(device);
-      if (peak === 0 || (device.isOther && !this.device.isOther)) continue;
-      times.push(track.times[track.levels.findIndex((level) => level > peak / 4)] ?? 0);
-      times.push(
-        track.times[
-          track.levels.findLastIndex((level, moment) => level > track.level(moment - 1))
-        ] ?? 0,
-      );
-    }
-    const [start, end] = [Math.min(...times), Math.max(...times)];
-    const margin = Math.max((end - start) / 12, this.view.duration / 200);
-    return end - start < 0.6 * this.view.duration
-      ? [start - margin, end + margin]
-      : [0, this.view.duration];
+  eventfulTimes() {
+    const shown = this.devices.filter((device) => !device.isOther || this.device.isOther);
+    return [
+      ...this.data.failures.map(({ time }) => time),
+      ...shown.flatMap((device) => this.levelOf(device).track.eventfulTimes()),
+    ];
   }
 
   levelOf(device) {

@@ -49,7 +49,10 @@ class Table {
 
   sorted() {
     const byName = new Intl.Collator("en", { numeric: true }).compare;
-    const compare = this.columns[this.key][1] === "text" ? byName : (a, b) => a - b;
+    const [name, kind] = this.columns[this.key];
+    // A large fall matters as much as a large rise.
+    const measure = name === "change" ? Math.abs : Number;
+    const compare = kind === "text" ? byName : (a, b) => measure(a) - measure(b);
     return [...this.rows].sort(({ [this.key]: a }, { [this.key]: b }) => {
       if (a === null || b === null) return (a === null) - (b === null);
       return this.descending ? compare(b, a) : compare(a, b);
