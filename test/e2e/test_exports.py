@@ -222,7 +222,8 @@ def test_perfetto_has_a_thinned_captures_spikes_and_all_of_its_final_stretch(cap
     run = load(capture, 100_000, 4, 10, GPUMEM_MAX_CAPTURE="1MiB")
     query = perfetto(export(capture, "perfetto"))
     spikes = query(f"select value from counter where value > {1024 * MiB} order by ts")
-    assert [value for (value,) in spikes] == run.spikes
+    # The stretch in which the log begins may show one of its spikes too.
+    assert list(dict.fromkeys(value for (value,) in spikes)) == run.spikes
     assert len(query("select 1 from slice where name like 'where events were dropped%'")) == 1
     [thinned] = findings(report_of(capture), "thinned")
     dropped, events = (

@@ -170,7 +170,7 @@ def test_what_was_dropped_from_a_capture_keeps_its_spikes(browser, capture):
     assert number(page.moment()) == max(run.spikes)
     assert page.rows("Sites", "bytes")[0] == (2048 * MiB,)
     spikes = [(level, x) for level, x in levels(page) if level > 1024 * MiB]
-    assert [level for level, _ in spikes] == run.spikes
+    assert list(dict.fromkeys(level for level, _ in spikes)) == run.spikes
     page.click_timeline(spikes[0][1])
     assert page.rows("Sites", "site") == [("(holder not known)",)]
     page.tab.get_by_label("Moment", exact=True).select_option(index=1)

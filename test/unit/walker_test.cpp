@@ -54,8 +54,9 @@ struct Tally {
 [[gnu::noinline]] void through_libc(Tally& tally, uint64_t path, int depth) {
   std::function<void()> rest = [&] { wander(tally, path, depth); };
   int two[] = {1, 2};
+  // Once only: a sanitizer compares again, to check.
   const auto call = [](const void*, const void*, void* work) {
-    (*static_cast<std::function<void()>*>(work))();
+    if (const auto once = std::exchange(*static_cast<std::function<void()>*>(work), {})) once();
     return 0;
   };
   qsort_r(two, 2, sizeof(int), call, &rest);
