@@ -65,7 +65,8 @@ inline bool is_capture_file(const char* folder, const char* name) {
   constexpr std::string_view kOurStart = "{\n  \"schema\": \"gpumem.";  // it may have been cut
   Vec<char> start;
   return std::strstr(name, ".json") == nullptr ||
-         !read_file(Text::format("%s/%s", folder, name).c_str(), start, 64) || kOurStart.starts_with(view(start)) ||
+         !read_file(Text::format("%s/%s", folder, name).c_str(), start, 64) ||
+         kOurStart.starts_with(view(start)) ||
          view(start).find("\"gpumem.") != std::string_view::npos;
 }
 
