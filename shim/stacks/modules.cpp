@@ -65,6 +65,7 @@ bool reserve_code_of(format::Bytes identity) {
   in.block();
   const uintptr_t start = in.number() & -static_cast<uintptr_t>(getpagesize());
   const size_t size = in.number() - start;
+  if (size == 0) return false;
   // Only a hint, so that what another thread has mapped there meanwhile stays.
   void* wanted = reinterpret_cast<void*>(start);
   void* given = mmap(wanted, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
