@@ -26,6 +26,7 @@ shim_sources = files(
   'frameworks/jax.cpp',
   'frameworks/operators.cpp',
   'frameworks/pytorch.cpp',
+  'frameworks/tensor_uses.cpp',
   'frameworks/tensorflow.cpp',
   'frameworks/unseen.cpp',
   'hooks/array.cpp',
@@ -48,6 +49,7 @@ shim_sources = files(
   'hooks/pool_reserve.cpp',
   'hooks/resolver.cpp',
   'hooks/stream.cpp',
+  'hooks/uses.cpp',
   'hooks/virtual_memory.cpp',
   'hooks/whereabouts.cpp',
   'hooks/wrappers.cpp',
@@ -55,6 +57,7 @@ shim_sources = files(
   'layers/layer_table.cpp',
   'layers/phases.cpp',
   'layers/torch_library.cpp',
+  'layers/torch_tensors.cpp',
   'loader/bypass.cpp',
   'loader/driver.cpp',
   'process/caller.cpp',
@@ -104,7 +107,7 @@ endif
 shim = shared_library(
   'gpumem', shim_core_sources, shim_sources,
   custom_target(
-    input: ['frameworks/helper.py', 'frameworks/kv_caches.py'],
+    input: ['frameworks/helper.py', 'frameworks/kv_caches.py', 'frameworks/variables.py', 'frameworks/compiled.py'],
     output: 'helper_source.cpp',
     command: [python, files('frameworks/embed.py'), '@INPUT@', '@OUTPUT@'],
   ),

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 pytest.register_assert_rewrite(
-    "gating", "generation", "harness", "interpreters", "pages", "suites", "workloads"
+    "advising", "gating", "generation", "harness", "interpreters", "pages", "suites", "workloads"
 )
 
 from gating import Recorder  # noqa: E402

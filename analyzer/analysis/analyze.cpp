@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analyzer/advice/advice.h"
 #include "analyzer/analysis/attribution.h"
 #include "analyzer/analysis/detail.h"
 #include "analyzer/analysis/endings.h"
@@ -128,6 +129,7 @@ Report analyze(const replay::Run& run) {
   add_trust(capture, run.replay, run.map, report);
   add_endings(run, report);
   add_read_backs(run, report);
+  advice::add_advice(run, report);
   report.nvidia_smi = untracked(capture, run.map);
   std::ranges::move(nvml_findings(capture, run.map), std::back_inserter(report.findings));
   return report;

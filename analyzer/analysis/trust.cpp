@@ -142,6 +142,8 @@ void add_simulation(const Capture& capture, Report& report) {
   }
   if (!gpu) return;
   report.simulated = {*gpu, {caveats.begin(), caveats.end()}, context};
+  if (std::ranges::count(capture.simulators, true, &capture::SimulatorRecord::past_oom) > 0)
+    report.simulated->past_oom = true;
   add_unused_read_backs(capture, report.reasons, report.simulated->caveats);
   for (const std::string& call : unimplemented) {
     const std::string message =

@@ -195,6 +195,30 @@ class RecordReader {
     return true;
   }
 
+  bool add(const records::Shape& record) {
+    ShapeRecord shape{record.data_type, {}};
+    format::Decoder in(record.sizes);
+    while (in.ok() && in.remaining() > 0) shape.sizes.push_back(in.number());
+    return in.ok() && push(summary_.shapes, std::move(shape));
+  }
+
+  bool add(const records::Variable& record) {
+    const std::vector<std::string> texts = split(record.texts, '\0');
+    // The way to a tensor may have a NUL of its own, in an attribute's name.
+    return texts.size() >= 4 &&
+           push(summary_.variables, {texts[0], texts.end()[-3], texts.end()[-2], texts.back(),
+                                     (record.marks & records::Variable::kIsInException) != 0,
+                                     (record.marks & records::Variable::kIsInModel) != 0});
+  }
+
+  bool add(const records::CompiledLine& record) {
+    summary_.compiled_lines[{std::string(record.file), record.line}] = {
+        std::string(record.dotted_name), std::string(record.class_name)};
+    return true;
+  }
+
+  bool add(const records::Advised& /*record*/) { return summary_.has_uses = true; }
+
   bool add(const records::KvCache& cache) {
     const auto words = read_at<records::KvCache::Words>(open_, 0);
     if (!words || !summary_.devices.contains(cache.device)) return false;
@@ -220,7 +244,8 @@ bool read_record(format::RecordType type, format::Bytes sealed, format::Bytes op
       records::Launches, records::Problem, records::Finding, records::Module, records::PythonFrame,
       records::StackStart, records::ReadBack, records::Scope, records::Step, records::Sighting,
       records::ReportingPool, records::PoolBound, records::PoolFailure, records::Layer,
-      records::LayerName, records::DataType, records::KvCache>(type);
+      records::LayerName, records::DataType, records::KvCache, records::Shape, records::Variable,
+      records::CompiledLine, records::Advised>(type);
 }
 
 bool read_latest_pool_failure(format::Bytes open, Summary& summary) {

@@ -55,6 +55,9 @@ void fields(auto& visit, SimulatorRecord& value) {
   OMISSIBLE_FIELD(problems);
   OMISSIBLE_FIELD(kept_files);
   OMISSIBLE_FIELD(context);
+  OMISSIBLE_FIELD(most_contexts);
+  OMISSIBLE_FIELD(past_oom);
+  OMISSIBLE_FIELD(pid);
   OMISSIBLE_FIELD(assumptions);
 }
 

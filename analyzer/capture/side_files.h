@@ -67,6 +67,9 @@ struct SimulatorRecord {
   std::optional<std::vector<std::string>> problems;          // what makes the figures wrong
   std::optional<std::vector<std::string>> kept_files;  // checkpoints that it was not let change
   std::optional<uint64_t> context;                     // the bytes that one takes
+  std::optional<uint64_t> most_contexts;               // on one device at one time
+  std::optional<bool> past_oom;
+  std::optional<uint64_t> pid;
   std::optional<std::vector<Assumption>> assumptions;
 };
 

@@ -57,6 +57,26 @@ struct ScopeRecord {
   bool is_inferred = false;  // from PyTorch's work
 };
 
+struct ShapeRecord {
+  uint16_t data_type;
+  std::vector<uint64_t> sizes;
+};
+
+// As format::record::Variable.
+struct VariableRecord {
+  std::string path;
+  std::string whole;
+  std::string function;
+  std::string file;  // empty for the main module's globals
+  bool is_in_exception;
+  bool is_in_model;
+};
+
+struct CompiledModule {
+  std::string dotted_name;
+  std::string class_name;
+};
+
 struct LaunchRecord : format::record::Launches {
   uint64_t count;
 };
@@ -99,6 +119,10 @@ struct Summary {
   std::vector<ScopeRecord> scopes;
   std::vector<std::string> layers;                            // their classes
   std::vector<std::pair<uint32_t, std::string>> layer_names;  // by LayerId, in the model's order
+  std::map<std::pair<std::string, uint64_t>, CompiledModule> compiled_lines;  // by file and line
+  std::vector<ShapeRecord> shapes;
+  std::vector<VariableRecord> variables;
+  bool has_uses = false;  // it ran under --advise
   std::string data_type;
   std::map<format::Account, format::record::KvCache::Figures> kv_caches;
   std::vector<ContextRecord> contexts;

@@ -109,6 +109,7 @@ int hollow(const HollowOptions& options);
 int pack(const std::vector<std::string>& folders);
 
 int preload_path();
+int unpack();
 int source_lines(std::span<const std::string> arguments);
 
 }  // namespace gpumem::cli

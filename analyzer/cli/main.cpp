@@ -90,6 +90,11 @@ void add_run_options(CLI::App& command, RunOptions& run) {
       ->type_name("FILE:LINE=VALUE")
       ->allow_extra_args(false);
   for (const format::Option& option : format::kOptions) {
+    if (option.value_name == nullptr) {
+      command.add_flag_callback(
+          option.flag, [&value = run.for_shim[option.flag]] { value = "on"; }, option.help);
+      continue;
+    }
     add_text(command, option.flag, run.for_shim[option.flag], option.value_name,
              option.default_value != nullptr
                  ? fmt::format("{} (default: {})", option.help, option.default_value)
@@ -138,6 +143,7 @@ class CommandLine {
     const auto action = actions_.find(name);
     try {
       if (name == "--source-lines") return source_lines(std::span(arguments).subspan(1));
+      if (name == "--unpack") return unpack();
       if (action == actions_.end() && !name.starts_with('-')) throw unknown_command(name);
       if (name == "run" || name == "fit")
         split_off_program(arguments, name == "run" ? run_ : fit_.run);
@@ -177,6 +183,8 @@ class CommandLine {
     add_text(command, "--json", run_.json, "FILE", "Also write the JSON report to FILE");
     add_text(command, "--html", run_.html, "FILE", "Also write the HTML report to FILE");
     add_run_options(command, run_);
+    command.add_flag("--past-oom", run_.past_oom,
+                     "Go on past the simulated card's end, and say how large a card is needed");
     command.add_flag("-q,--quiet", run_.quiet, "Print no summary");
     add_gates(command, run_.gates);
   }

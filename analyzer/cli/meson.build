@@ -16,4 +16,5 @@ command_sources = files(
   'source_lines.cpp',
   'top.cpp',
   'trial.cpp',
+  'unpack.cpp',
 )

@@ -34,6 +34,7 @@ launch::StopRule export_settings(const RunOptions& options) {
     launch::export_option(option, options.for_shim.at(option.flag));
   launch::export_memory_growth(options.memory_growth);
   launch::export_values(options.values, options.simulate.has_value());
+  launch::export_past_oom(options.past_oom, options.simulate.has_value());
   const launch::StopRule rule{launch::parse_steps(options.steps),
                               launch::parse_timeout(options.timeout)};
   if (rule.steps) launch::check_steps_can_be_watched();

@@ -25,6 +25,7 @@ struct RunOptions {
   std::optional<std::string> steps;
   std::optional<std::string> timeout;
   std::map<std::string, std::optional<std::string>> for_shim;  // by flag; each has an entry
+  bool past_oom = false;
   bool quiet = false;
   gates::Options gates;
   bool is_trial = false;           // `fit` judges it, and `gates` has only what to expect

@@ -1,6 +1,7 @@
 #include "analyzer/history/slots.h"
 
 #include "analyzer/replay/layer_figures.h"
+#include "analyzer/report/layer_names.h"
 
 namespace gpumem::history {
 namespace {
@@ -52,7 +53,7 @@ SlotTable::SlotTable(const replay::Run& run, size_t index) {
 }
 
 uint32_t SlotTable::number(Slot slot) {
-  if (!largest_.contains(slot.group)) slot.group = kSmallerSites;
+  if (!largest_.contains(slot.group)) slot = {kSmallerSites, slot.process, slot.category};
   const auto [entry, is_new] = numbers_.try_emplace(slot, slots_.size());
   if (is_new) slots_.push_back(slot);
   return entry->second;
@@ -69,16 +70,38 @@ ProcessSlots::ProcessSlots(const replay::Run& run, size_t process, std::vector<S
   }
 }
 
+// Gives the number in `layers_` of each of the trace's layers.
+std::vector<uint32_t> ProcessSlots::fold_layers(const replay::Trace& trace) {
+  constexpr size_t kMostApart = 1000;
+  std::vector<uint32_t> numbers(trace.layers.size());
+  std::map<std::pair<std::string, std::string>, std::vector<size_t>> families;
+  for (size_t layer = 0; layer < numbers.size() && !run_.process(process_).layers.empty(); ++layer)
+    families[{report::layer_family(trace.layers[layer].name), trace.layers[layer].type}].push_back(
+        layer);
+  for (const auto& [family, layers] : families) {
+    std::vector<std::string> names;
+    for (const size_t layer : layers) names.push_back(trace.layers[layer].name);
+    const std::string name = report::folded_name(names);
+    const size_t number = std::ranges::find(layers_, name) - layers_.begin();
+    if (number == kMostApart) continue;
+    if (number == layers_.size()) layers_.push_back(name);
+    for (const size_t layer : layers) numbers[layer] = number;
+  }
+  return numbers;
+}
+
 void ProcessSlots::read_types() {
   const capture::Summary& summary = run_.process(process_);
   if (!run_.has_trace(process_)) return;
   run_.read_trace_in_parts(process_, [&](const replay::Trace& trace) {
+    const std::vector<uint32_t> layers = fold_layers(trace);
     for (const auto& [device, record] : summary.devices) {
       for (const replay::Block& block : replay::blocks_on(trace, device)) {
         if (!trace.period.has(block.born)) continue;
         const uint64_t slack = std::min<uint64_t>(block.size - block.own_size(), UINT32_MAX);
         accounts_[block.in_pool ? format::in_use_of(device) : device].blocks.push_back(
-            {block.site, block.type, static_cast<uint32_t>(slack)});
+            {block.site, block.type, static_cast<uint32_t>(slack),
+             block.layer != replay::kNoLayer ? layers[block.layer] : 0});
       }
     }
   });
@@ -88,14 +111,14 @@ void ProcessSlots::read_types() {
   }
 }
 
-uint32_t ProcessSlots::slot_of(format::SiteId site, Category category) {
+uint32_t ProcessSlots::slot_of(format::SiteId site, Category category, uint32_t layer) {
   const auto [slot, is_new] =
-      slots_.emplace(uint64_t{index_of(site)} << 8 | static_cast<uint8_t>(category));
+      slots_.emplace(uint64_t{index_of(site)} << 32 | layer << 8 | static_cast<uint8_t>(category));
   if (slot == nullptr) throw std::bad_alloc();
   if (is_new) {
     const format::Account account = run_.process(process_).sites[index_of(site)].account;
     *slot = tables_[run_.map.index(process_, account)].number(
-        {run_.sites.group(process_, site), process_, category});
+        {run_.sites.group(process_, site), process_, category, layers_[layer]});
   }
   return *slot;
 }
@@ -120,10 +143,11 @@ bool ProcessSlots::add_typed(format::Account number, const format::Event& event)
   const TypedBlock* block = account.live.find(event.address);
   if (block == nullptr) return false;
   const uint64_t slack = change.count * block->slack;
-  add(number, slot_of(event.site, static_cast<Category>(block->type)),
+  add(number, slot_of(event.site, static_cast<Category>(block->type), block->layer),
       {change.bytes - slack, change.count});
   if (slack != 0)
-    add(number, slot_of(event.site, static_cast<Category>(MemoryType::other)), {slack, 0});
+    add(number, slot_of(event.site, static_cast<Category>(MemoryType::other), block->layer),
+        {slack, 0});
   if (change.count != 1 && !moves) account.live.erase(block);
   return true;
 }

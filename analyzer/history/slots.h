@@ -21,6 +21,7 @@ struct Slot {
   replay::Group group;
   size_t process;
   Category category;
+  std::string layer = {};  // of PyTorch's, with those that repeat as one
 
   auto operator<=>(const Slot&) const = default;
 };
@@ -56,6 +57,7 @@ class ProcessSlots {
     format::SiteId site;
     format::MemoryType type;
     uint32_t slack;  // the pool's, which is of no layer's type
+    uint32_t layer;  // in `layers_`
   };
   struct Account {
     std::vector<TypedBlock> blocks;  // by birth, as far as they are known; none without types
@@ -65,7 +67,8 @@ class ProcessSlots {
   };
 
   void read_types();
-  uint32_t slot_of(format::SiteId site, Category category);
+  uint32_t slot_of(format::SiteId site, Category category, uint32_t layer = 0);
+  std::vector<uint32_t> fold_layers(const replay::Trace& trace);
   void add(format::Account account, uint32_t slot, const format::Holding& change);
   bool add_typed(format::Account account, const format::Event& event);
   void empty(format::Account account);
@@ -77,7 +80,8 @@ class ProcessSlots {
   std::vector<Track>& tracks_;
   std::vector<Account> accounts_;
   std::vector<uint32_t> plain_slots_;  // by site, for a block of no known type
-  FlatMap<uint32_t> slots_;            // by site and category
+  FlatMap<uint32_t> slots_;            // by site, layer and category
+  std::vector<std::string> layers_{""};
   bool has_opened_ = false;
 };
 

@@ -15,7 +15,6 @@ namespace gpumem::launch {
 namespace {
 
 constexpr const char* kReadBackVariable = "GPUMEM_READ_BACK";
-constexpr const char* kCommandVariable = "GPUMEM_COMMAND";
 
 constexpr std::pair<std::string_view, std::string_view> kTypeNames[] = {
     {"bool", "int8"},         {"int8", "int8"},      {"uint8", "int8"},      {"int16", "int16"},
@@ -138,7 +137,6 @@ std::vector<std::string> export_read_backs(const std::vector<std::string>& rules
     unsetenv(kReadBackVariable);  // an enclosing run's
   } else {
     set_variable(kReadBackVariable, text);
-    set_variable(kCommandVariable, std::filesystem::read_symlink("/proc/self/exe"));
   }
   return places;
 }

@@ -8,6 +8,7 @@
 #include "analyzer/launch/environment.h"
 #include "analyzer/launch/installation.h"
 #include "analyzer/launch/scratch.h"
+#include "gpumem/format/variables.h"
 
 namespace gpumem::launch {
 namespace {
@@ -62,6 +63,8 @@ void preload_simulator(const std::string& gpu) {
     if (exists(folder / library)) preload(folder / library);
   }
   prepend_to_variable("LD_LIBRARY_PATH", folder);
+  // The simulator asks it for what would take a library that it may not load.
+  set_variable("GPUMEM_COMMAND", std::filesystem::read_symlink("/proc/self/exe"));
   export_scratch_folder();
 }
 
@@ -71,6 +74,16 @@ void export_values(const std::optional<std::string>& typed, bool is_simulated) {
     throw Error("--values: '{}' is neither typical nor worst", typed.value_or(""));
   if (typed && !is_simulated) throw Error("--values needs --simulate: a real GPU computes them");
   if (is_simulated) set_variable("GPUMEM_SIMULATE_VALUES", choice);
+}
+
+void export_past_oom(bool goes_past, bool is_simulated) {
+  constexpr const char* kVariable = "GPUMEM_SIMULATE_PAST_OOM";
+  unsetenv(kVariable);
+  if (!goes_past) return;
+  if (!is_simulated) throw Error("--past-oom needs --simulate: a real card has no more to give");
+  if (format::variable("GPUMEM_LIMIT") != nullptr)
+    throw Error("--past-oom lifts the card's limit, and --limit sets one; leave one of them out");
+  set_variable(kVariable, "1");
 }
 
 }  // namespace gpumem::launch

@@ -12,4 +12,7 @@ void preload_simulator(const std::string& gpu);
 // Checks the value of --values, and tells the simulator's Python part.
 void export_values(const std::optional<std::string>& typed, bool is_simulated);
 
+// After the options for the shim.
+void export_past_oom(bool goes_past, bool is_simulated);
+
 }  // namespace gpumem::launch

@@ -1,4 +1,5 @@
 view_sources += files(
+  'answer.cpp',
   'diff_page.cpp',
   'document.cpp',
   'report_page.cpp',
@@ -17,8 +18,10 @@ web = files(
   'web/table.js',
   'web/flame.js',
   'web/chart_paint.js',
+  'web/view.js',
   'web/chart.js',
   'web/segments.js',
+  'web/answer.js',
   'web/header.js',
   'web/holders.js',
   'web/device_timeline.js',

@@ -1,5 +1,6 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/history/history.h"
+#include "analyzer/page/answer.h"
 #include "analyzer/page/document.h"
 #include "analyzer/page/page.h"
 #include "analyzer/page/site_list.h"
@@ -29,6 +30,7 @@ class ReportData {
     Json data = {{"kind", "report"},
                  {"title", command_line(report_.command)},
                  {"verdict", verdict_of(report_)},
+                 {"answer", answer_json(run_, report_)},
                  {"banners", banners_of(report_)},
                  {"findings", findings_of(report_)},
                  {"duration", history_.duration},
@@ -118,9 +120,14 @@ class ReportData {
     const size_t index = level["index"];
     level["track"] = track_json(history_.tracks[index], true);
     Json& slots = level["slots"] = Json::array();
-    for (const history::Slot& slot : history_.slots[index].slots())
-      slots.push_back(
-          {sites_.add(run_.sites, slot.group), slot.process, category_name(slot.category)});
+    bool has_layers = false;
+    for (const history::Slot& slot : history_.slots[index].slots()) {
+      slots.push_back({sites_.add(run_.sites, slot.group, slot.layer), slot.process,
+                       category_name(slot.category)});
+      has_layers |= !slot.layer.empty();
+    }
+    // Only the track knows the layers. Its highest moment is the peak, unless events were dropped.
+    if (has_layers && history_.coarse_until == 0) level.erase("atPeak");
   }
 
   // Each has its moment in the timeline, or else the holders that the report knows.

@@ -44,8 +44,8 @@ size_t SiteList::node(size_t parent, size_t frame) {
   return entry->second;
 }
 
-// Its label, scope, library, the nodes of its whole stack and of its telling frames, and whether
-// its blocks are counted.
+// Its label, scope, library, the nodes of its whole stack and of its telling frames, whether
+// its blocks are counted, and its layer.
 size_t SiteList::add_row(const Json& row) {
   const auto [entry, is_new] = row_numbers_.try_emplace(row.dump(), rows_.size());
   if (is_new) {
@@ -57,10 +57,10 @@ size_t SiteList::add_row(const Json& row) {
 
 size_t SiteList::add_nameless(const char* label) {
   const size_t only = node(0, frame({label, {}, {}, {}}, false));
-  return add_row({text(label), text(""), text("(unknown)"), only, only, 0});
+  return add_row({text(label), text(""), text("(unknown)"), only, only, 0, text("")});
 }
 
-size_t SiteList::add(const report::Site& site) {
+size_t SiteList::add(const report::Site& site, const std::string& layer) {
   if (!site.count) return add_nameless("(holder not known)");
   if (bytes_ > kRoomForSites) return add_smaller_sites();
   report::Stack telling = telling_frames(site.stack);
@@ -78,17 +78,21 @@ size_t SiteList::add(const report::Site& site) {
   size_t own = path(telling);
   if (const std::optional<std::string> via = framework_function(site.stack)) {
     label += ", via " + *via;
+    for (const std::string& part : {site.scope.value_or(""), layer}) {
+      if (!part.empty()) own = node(own, frame({part, {}, {}, {}, "python"}, false));
+    }
     own = node(own, frame({*via, {}, {}, {}, "python"}, false));
   }
   return add_row({text(label), text(site.scope.value_or("")),
-                  text(site.library.value_or("(unknown)")), path(whole), own, 1});
+                  text(site.library.value_or("(unknown)")), path(whole), own, 1, text(layer)});
 }
 
-size_t SiteList::add(const replay::SiteTable& sites, replay::Group group) {
-  const auto [entry, is_new] = group_numbers_.try_emplace(group);
+size_t SiteList::add(const replay::SiteTable& sites, replay::Group group,
+                     const std::string& layer) {
+  const auto [entry, is_new] = group_numbers_.try_emplace({group, layer});
   if (is_new)
     entry->second =
-        group == history::kSmallerSites ? add_smaller_sites() : add(sites.site(group, {}));
+        group == history::kSmallerSites ? add_smaller_sites() : add(sites.site(group, {}), layer);
   return entry->second;
 }
 

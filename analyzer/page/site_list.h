@@ -11,9 +11,10 @@ namespace gpumem::page {
 class SiteList {
  public:
   // The first to be added are the last to lose their callers, when room runs out.
-  size_t add(const report::Site& site);
+  // A `layer` goes below the program's frames, with the phase, where a framework did the work.
+  size_t add(const report::Site& site, const std::string& layer = "");
   // It may be history::kSmallerSites.
-  size_t add(const replay::SiteTable& sites, replay::Group group);
+  size_t add(const replay::SiteTable& sites, replay::Group group, const std::string& layer = "");
   size_t add_smaller_sites() { return add_nameless("(smaller sites)"); }
 
   // [site, bytes, count] for each, with the smallest of a long list as one.
@@ -32,7 +33,7 @@ class SiteList {
   std::map<std::pair<report::Frame, bool>, size_t> frame_numbers_;
   std::map<std::pair<size_t, size_t>, size_t> node_numbers_;
   std::map<std::string, size_t> row_numbers_;
-  std::map<replay::Group, size_t> group_numbers_;
+  std::map<std::pair<replay::Group, std::string>, size_t> group_numbers_;
   Json texts_ = Json::array();
   Json frames_ = Json::array();
   std::vector<size_t> nodes_{0, 0};  // parent and frame; the first is the root

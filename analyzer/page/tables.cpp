@@ -1,6 +1,10 @@
 #include "analyzer/page/tables.h"
 
+#include <fmt/ranges.h>
+
 #include "analyzer/base/strings.h"
+#include "analyzer/render/kernel_names.h"
+#include "analyzer/render/layer_text.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/text.h"
 
@@ -60,12 +64,35 @@ void add_layers(const std::vector<report::Layer>& layers, Json& tables) {
   const auto has_cache = [](const report::Layer& one) { return one.bytes[report::kKvCache] > 0; };
   if (std::ranges::none_of(layers, has_cache)) std::erase(types, report::kKvCache);
   for (const size_t type : types) sheet.add_column(report::type_words(type), "bytes");
-  for (const report::Layer& layer : layers) {
+  for (const render::FoldedLayer& layer : render::folded_layers(layers)) {
     Json& row = sheet.add(
-        {layer.name, layer.type, device_label(layer.device, layer.host), layer.bytes.sum()});
+        {layer.name + (layer.times > 1 ? fmt::format(", {} times", grouped(layer.times)) : ""),
+         layer.type, device_label(layer.device, layer.host), layer.bytes.sum()});
     for (const size_t type : types) row.push_back(layer.bytes[type]);
   }
-  sheet.write(tables, "Each figure is the most that the layer had of that type at one time.");
+  sheet.write(tables,
+              "Each figure is the most that the layer had of that type at one time. Where layers "
+              "repeat, it is that of one of them.");
+}
+
+void add_tensors(const Report& report, Json& tables) {
+  Sheet sheet(
+      "Largest tensors at the peak", 6,
+      {column("variable"), column("shape"), column("type"), column("layer"), column("made at"),
+       column("device"), column("bytes", "bytes"), column("tensors", "count")});
+  for (const report::Device& device : report.devices) {
+    const auto outlook = device.detail ? device.detail->outlook : std::nullopt;
+    if (!outlook || !outlook->tensors) continue;
+    for (const report::Tensor& one : *outlook->tensors) {
+      sheet.add(
+          {one.name.value_or(""),
+           one.shape ? fmt::format("{} {}", one.dtype.value_or("?"), fmt::join(*one.shape, " x "))
+                     : "",
+           replaced(one.type, "_", " "), one.layer.value_or(""), render::headline(one.site.stack),
+           device_label(device.device, device.host), one.site.bytes, encode_json(one.site.count)});
+    }
+  }
+  sheet.write(tables);
 }
 
 void add_leaks(const Report& report, const report::RunDetail& detail, Json& tables) {
@@ -101,8 +128,13 @@ void add_scopes(const std::vector<report::Scope>& scopes, Json& tables) {
 
 void add_kernels(const Report& report, Json& tables) {
   Sheet sheet("Kernels", 2, {column("kernel"), column("device"), column("launches", "count")});
-  for (const report::Kernel& kernel : report.kernels)
-    sheet.add({kernel.name, device_label(kernel.device, kernel.host), kernel.launches});
+  std::vector<std::string> names;
+  for (const report::Kernel& kernel : report.kernels) names.push_back(kernel.name);
+  names = render::short_kernel_names(names);
+  for (size_t index = 0; index < names.size(); ++index) {
+    const report::Kernel& kernel = report.kernels[index];
+    sheet.add({names[index], device_label(kernel.device, kernel.host), kernel.launches});
+  }
   sheet.write(tables);
 }
 
@@ -138,6 +170,7 @@ Sheet change_sheet(const char* title, const char* what) {
 Json tables_of(const Report& report) {
   Json tables = Json::array();
   if (const auto& detail = report.detail) {
+    add_tensors(report, tables);
     if (detail->layers) add_layers(*detail->layers, tables);
     add_leaks(report, *detail, tables);
     add_scopes(detail->scopes, tables);

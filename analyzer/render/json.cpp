@@ -16,6 +16,7 @@ void fields(auto& visit, Simulated& value) {
   FIELD(gpu);
   FIELD(caveats);
   OMISSIBLE_FIELD(context);
+  OMISSIBLE_FIELD(past_oom);
 }
 
 void fields(auto& visit, Memory& value) {
@@ -97,6 +98,39 @@ void fields(auto& visit, KvCache& value) {
   FIELD(bytes_per_token);
 }
 
+void fields(auto& visit, Advice& value) {
+  FIELD(kind);
+  FIELD(message);
+  FIELD(device);
+  OMISSIBLE_FIELD(host);
+  FIELD(figure);
+  FIELD(saves);
+  FIELD(cost);
+  FIELD(site);
+}
+
+void fields(auto& visit, Plan& value) {
+  FIELD(items);
+  FIELD(saves);
+  FIELD(needs);
+  FIELD(fits);
+}
+
+void fields(auto& visit, Tensor& value) {
+  FIELD(name);
+  FIELD(dtype);
+  FIELD(shape);
+  FIELD(type);
+  FIELD(layer);
+  FIELD(site);
+}
+
+void fields(auto& visit, Outlook& value) {
+  FIELD(needs);
+  OMISSIBLE_FIELD(plan);
+  OMISSIBLE_FIELD(tensors);
+}
+
 void fields(auto& visit, DeviceDetail& value) {
   OMISSIBLE_FIELD(unlimited_capacity);
   FIELD(memory_growth);
@@ -113,6 +147,7 @@ void fields(auto& visit, DeviceDetail& value) {
   FIELD(in_use);
   OMISSIBLE_FIELD(by_type);
   OMISSIBLE_FIELD(kv_cache);
+  FIELD_GROUP(outlook, needs);
   OMISSIBLE_FIELD(libraries);
 }
 
@@ -267,6 +302,8 @@ void fields(auto& visit, Report& value) {
   FIELD_GROUP(detail, out_of_memory);
   OMISSIBLE_FIELD(nvidia_smi);
   FIELD(findings);
+  OMISSIBLE_FIELD(advice);
+  OMISSIBLE_FIELD(advised);
 }
 
 }  // namespace gpumem::report

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "analyzer/base/strings.h"
 #include "analyzer/render/site_text.h"
+#include "analyzer/report/layer_names.h"
 
 namespace gpumem::render {
 namespace {
@@ -21,15 +24,47 @@ bool has_telling_layers(const report::Report& report) {
 
 }  // namespace
 
-Table layer_table(const std::vector<report::Layer>& layers, bool with_devices) {
-  std::vector<const report::Layer*> shown;
-  report::TypeBytes sums{};
+std::vector<FoldedLayer> folded_layers(const std::vector<report::Layer>& layers) {
+  std::vector<FoldedLayer> rows;
+  std::vector<std::vector<std::string>> names;
+  std::map<std::tuple<std::string, std::string, std::string, uint64_t>, std::vector<size_t>>
+      families;
   for (const report::Layer& layer : layers) {
+    std::vector<size_t>& family =
+        families[{report::layer_family(layer.name), layer.type,
+                  device_label(layer.device, layer.host), layer.bytes[0]}];
+    // Only the latest few, so that a long family of unlike layers costs little.
+    const auto latest = std::span(family).last(std::min<size_t>(family.size(), 8));
+    const auto alike = std::ranges::find_if(latest, [&](size_t row) {
+      const auto [low, high] = std::minmax({rows[row].bytes.sum(), layer.bytes.sum()});
+      return high - low <= high / 10;
+    });
+    if (alike == latest.end()) {
+      family.push_back(rows.size());
+      rows.push_back({layer});
+      names.push_back({layer.name});
+      continue;
+    }
+    FoldedLayer& row = rows[*alike];
+    ++row.times;
+    names[*alike].push_back(layer.name);
+    for (const size_t type : report::kLayerTypes)
+      row.bytes[type] = std::max(row.bytes[type], layer.bytes[type]);
+  }
+  for (size_t row = 0; row < rows.size(); ++row) rows[row].name = report::folded_name(names[row]);
+  return rows;
+}
+
+Table layer_table(const std::vector<report::Layer>& all, bool with_devices) {
+  const std::vector<FoldedLayer> layers = folded_layers(all);
+  std::vector<const FoldedLayer*> shown;
+  report::TypeBytes sums{};
+  for (const FoldedLayer& layer : layers) {
     shown.push_back(&layer);
     for (const size_t type : report::kLayerTypes) sums[type] += layer.bytes[type];
   }
   std::ranges::stable_sort(shown, std::greater(),
-                           [](const report::Layer* one) { return one->bytes.sum(); });
+                           [](const FoldedLayer* one) { return one->times * one->bytes.sum(); });
   shown.resize(std::min(shown.size(), kLayersShown));
   std::ranges::sort(shown);
 
@@ -48,12 +83,13 @@ Table layer_table(const std::vector<report::Layer>& layers, bool with_devices) {
       row([&](size_t type) { return kHeadings[type]; }, "layer");
   Table table(std::string(heading.size() - 1, 'r') + 'l');
   table.add(heading);
-  for (const report::Layer* layer : shown) {
+  for (const FoldedLayer* layer : shown) {
     const bool says_class =
         !layer->type.empty() && layer->type != "scope" && layer->type != layer->name;
     table.add(row(
         [&](size_t type) { return layer->bytes[type] > 0 ? human_size(layer->bytes[type]) : "-"; },
         shortened(layer->name, 60) + (says_class ? " (" + shortened(layer->type, 40) + ")" : "") +
+            (layer->times > 1 ? fmt::format(", {} times", grouped(layer->times)) : "") +
             (with_devices ? " on " + device_label(layer->device, layer->host) : "")));
   }
   if (const size_t rest = layers.size() - shown.size(); rest > 0)

@@ -7,6 +7,12 @@
 namespace gpumem::render {
 
 // The largest, in the model's order.
+// Layers that repeat with about the same figures, as one with the most that any has.
+struct FoldedLayer : report::Layer {
+  size_t times = 1;
+};
+std::vector<FoldedLayer> folded_layers(const std::vector<report::Layer>& layers);
+
 Table layer_table(const std::vector<report::Layer>& layers, bool with_devices);
 
 // Empty for a program whose layers are only its scopes over again.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/render/answer.h"
 #include "analyzer/render/failure_text.h"
 #include "analyzer/render/holder_text.h"
 #include "analyzer/render/layer_text.h"
@@ -67,6 +68,36 @@ std::string device_figures(const report::Report& report, const report::Device& d
   return section("###", device_label(device.device, device.host), body);
 }
 
+// The names in an item are between backquotes already.
+std::string with_code_spans(const std::string& sentence) {
+  std::string out;
+  for (const std::string& word : split(sentence, ' ')) {
+    const size_t end = word.find_last_not_of(",.");
+    const bool is_name = end != word.npos && end > 1 && word[0] == '`' && word.find('`', 1) == end;
+    out += (out.empty() ? "" : " ") + (is_name ? printable(word) : markdown_text(word));
+  }
+  return out;
+}
+
+std::string answer_part(const report::Report& report) {
+  const Answer answer = answer_of(report);
+  if (answer.device == nullptr) return "";
+  std::string out =
+      "\n**" + markdown_text(answer.verdict) + "**\n" + (answer.items.empty() ? "" : "\n");
+  for (size_t index = 0; index < answer.items.size(); ++index) {
+    const uint64_t saves = answer.items[index].advice->saves;
+    out += fmt::format("{}. **{}:** {}\n", index + 1,
+                       saves > 0 ? "Saves " + human_size(saves) : "With those",
+                       with_code_spans(answer.items[index].sentence));
+  }
+  for (const std::string& sentence : {answer.plan, answer.next_step}) {
+    if (!sentence.empty()) out += "\n" + markdown_text(sentence) + "\n";
+  }
+  if (!answer.command.empty()) out += "\n    " + printable(answer.command) + "\n";
+  if (!answer.holders.empty()) out += "\n" + markdown_text(answer.holders) + "\n";
+  return out + tensor_table(*answer.device, kSiteRows / 2).markdown();
+}
+
 std::string overview(const report::Report& report) {
   Table table("llrlrrrrl");
   table.add({"device", "card", "peak", "of the card", "in use", "at the end", "leaked",
@@ -106,6 +137,7 @@ std::string to_markdown(const report::Report& report) {
     out += "\n> **SIMULATED:** " + markdown_text(simulated_sentence(*report.simulated)) + "\n";
   for (const std::string& reason : report.reasons)
     out += "\n> **UNRELIABLE:** " + markdown_text(reason) + "\n";
+  out += answer_part(report);
   out += section("###", "Out of memory", markdown_list(failure_lines(report)));
   out += overview(report);
   std::vector<std::string> findings;

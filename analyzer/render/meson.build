@@ -1,7 +1,9 @@
 analyzer_sources += files(
+  'answer.cpp',
   'failure_text.cpp',
   'holder_text.cpp',
   'json.cpp',
+  'kernel_names.cpp',
   'layer_text.cpp',
   'markdown.cpp',
   'markup.cpp',

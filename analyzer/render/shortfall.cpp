@@ -141,6 +141,8 @@ std::optional<std::string> why_incomplete(const report::Report& report, const Ex
   const bool stopped = report.detail && report.detail->stopped;
   if (report.exit.code != 0 && !stopped) return "the program " + outcome(report);
   if (auto why = why_a_process_failed(report, expected)) return why;
+  if (report.simulated && report.simulated->past_oom)
+    return "it ran under --past-oom, where a card never runs out; run it without that";
   for (const report::Finding& finding : report.findings) {
     if (finding.kind == FindingKind::steps_not_reached || finding.kind == FindingKind::rank_failed)
       return finding.message;

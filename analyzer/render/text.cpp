@@ -7,8 +7,10 @@
 
 #include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
+#include "analyzer/render/answer.h"
 #include "analyzer/render/failure_text.h"
 #include "analyzer/render/holder_text.h"
+#include "analyzer/render/kernel_names.h"
 #include "analyzer/render/layer_text.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/untracked_text.h"
@@ -176,9 +178,14 @@ Table kernel_table(const report::Report& report) {
   Table table("rll");
   table.add({"launches", "device", "kernel"});
   const size_t shown = std::min(report.kernels.size(), kKernelsShown);
-  for (const report::Kernel& kernel : std::span(report.kernels).first(shown)) {
+  std::vector<std::string> names;
+  for (const report::Kernel& kernel : std::span(report.kernels).first(shown))
+    names.push_back(kernel.name);
+  names = short_kernel_names(names);
+  for (size_t index = 0; index < shown; ++index) {
+    const report::Kernel& kernel = report.kernels[index];
     table.add({grouped(kernel.launches), device_label(kernel.device, kernel.host),
-               shortened(kernel.name, 78)});
+               shortened(names[index], 100)});
   }
   const size_t rest = report.kernels.size() - shown;
   if (rest > 0) table.end_with(fmt::format("and {} more, in the JSON report", grouped(rest)));
@@ -186,8 +193,8 @@ Table kernel_table(const report::Report& report) {
 }
 
 std::string to_text(const report::Report& report) {
-  std::string out =
-      heading(report) + failure_section(report) + finding_section(report) + process_section(report);
+  std::string out = heading(report) + answer_section(report) + failure_section(report) +
+                    finding_section(report) + process_section(report);
   for (const report::Device& device : report.devices)
     out += device_section(device) + holder_sections(report, device);
   return out + other_memory_section(report) + other_holder_sections(report) +
@@ -222,6 +229,8 @@ std::vector<std::string> summary_lines(const report::Report& report) {
         report.simulated->caveats, std::back_inserter(lines),
         [](const std::string& caveat) { return caveat.find("--read-back ") != caveat.npos; });
   }
+  // Last, where the eye falls in a terminal.
+  std::ranges::move(answer_lines(report), std::back_inserter(lines));
   return lines;
 }
 

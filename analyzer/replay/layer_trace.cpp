@@ -1,12 +1,13 @@
 #include "analyzer/replay/layer_trace.h"
 
 #include "analyzer/capture/process_log.h"
+#include "analyzer/replay/block_source.h"
 #include "gpumem/base/flat_map.h"
 
 namespace gpumem::replay {
 namespace {
 
-using format::Event;
+using Event = capture::NumberedEvent;
 using format::EventType;
 
 class TraceReader {
@@ -88,19 +89,20 @@ class TraceReader {
   }
 
   // Modules of one name, such as those that are made anew for each call, are one layer.
+  uint32_t number_of(LayerName name) {
+    const auto [entry, is_new] = numbers_.try_emplace(name, trace_.layers.size());
+    if (is_new) trace_.layers.push_back(std::move(name));
+    return entry->second;
+  }
+
   void name_layers() {
-    std::map<LayerName, uint32_t> numbers;
-    const auto number_of = [&](LayerName name) {
-      const auto [entry, is_new] = numbers.try_emplace(name, trace_.layers.size());
-      if (is_new) trace_.layers.push_back(std::move(name));
-      return entry->second;
-    };
-    layer_numbers_.assign(summary_.layers.size() + 1, kNoLayer);
+    trace_.layer_numbers.assign(summary_.layers.size() + 1, kNoLayer);
     for (const auto& [layer, name] : summary_.layer_names)
-      layer_numbers_[layer] = number_of({name, summary_.layers[layer - 1]});
-    for (size_t layer = 1; layer < layer_numbers_.size(); ++layer) {
+      trace_.layer_numbers[layer] = number_of({name, summary_.layers[layer - 1]});
+    for (size_t layer = 1; layer < trace_.layer_numbers.size(); ++layer) {
       const std::string& type = summary_.layers[layer - 1];
-      if (layer_numbers_[layer] == kNoLayer) layer_numbers_[layer] = number_of({type, type});
+      if (trace_.layer_numbers[layer] == kNoLayer)
+        trace_.layer_numbers[layer] = number_of({type, type});
     }
     scope_layers_.assign(summary_.scopes.size() + 1, kNoLayer);
     for (uint32_t number = 1; number <= summary_.scopes.size(); ++number) {
@@ -115,7 +117,7 @@ class TraceReader {
 
   uint32_t layer_of(const Event& event) const {
     const auto number = static_cast<uint32_t>(event.site);
-    return number < layer_numbers_.size() ? layer_numbers_[number] : kNoLayer;
+    return number < trace_.layer_numbers.size() ? trace_.layer_numbers[number] : kNoLayer;
   }
 
   uint32_t live(bool in_pool, uint64_t address) const {
@@ -165,6 +167,7 @@ class TraceReader {
 
   void add_block(const Event& event, const capture::SiteRecord& site) {
     Block block{.size = event.size,
+                .event = event.number,
                 .born = time_++,
                 .step = static_cast<uint32_t>(trace_.step_ends.size()),
                 .layer = scope_layers_[static_cast<uint32_t>(site.scope)],
@@ -175,6 +178,7 @@ class TraceReader {
             block.in_pool ? std::exchange(origin_, {}) : std::nullopt) {
       block.request = std::min(origin->size, block.size);
       block.pass = static_cast<Pass>(origin->address % format::kPasses);
+      block.stream = static_cast<uint32_t>(origin->address / format::kPasses);
       if (!summary_.layers.empty()) block.layer = layer_of(*origin);
       is_retrying_ = false;
     }
@@ -232,9 +236,25 @@ class TraceReader {
     if (id == step_) trace_.step_ends.push_back(time_);
   }
 
-  bool has_frame(const Block& block, auto matches) const {
-    const capture::SiteRecord& site = summary_.sites[index_of(block.site)];
-    return std::ranges::any_of(sites_.stack(process_, site.stack), matches);
+  const BlockSource& source_of(const Block& block) {
+    const auto [entry, is_new] = sources_.try_emplace(block.site);
+    const format::StackId stack = summary_.sites[index_of(block.site)].stack;
+    if (is_new) entry->second = block_source(summary_, sites_.stack(process_, stack));
+    return entry->second;
+  }
+
+  // Generated code knows a module by its place within the one that runs the code.
+  uint32_t layer_within(uint32_t around, const capture::CompiledModule& module) {
+    const auto [entry, is_new] = compiled_layers_.try_emplace({around, &module});
+    if (!is_new) return entry->second;
+    const LayerName outer = around != kNoLayer ? trace_.layers[around] : LayerName();
+    const std::string start = outer.name.empty() ? "" : outer.name + ".";
+    for (const std::string& prefix : {start + "_orig_mod.", start, std::string("_orig_mod.")}) {
+      const auto found = numbers_.find({prefix + module.dotted_name, module.class_name});
+      if (found != numbers_.end()) return entry->second = found->second;
+    }
+    return entry->second = number_of(
+               {(outer.name == outer.type ? "" : start) + module.dotted_name, module.class_name});
   }
 
   // What a layer happened to allocate for the whole process is not the layer's.
@@ -243,38 +263,38 @@ class TraceReader {
       // What PyTorch gave back before it had a block in it.
       state.is_segment = sites_.maker(process_, block.site) == format::Maker::pytorch;
     }
+    if (!block.in_pool) return;
+    const BlockSource& source = source_of(block);
+    block.is_workspace = source.is_workspace;
+    if (source.compiled != nullptr && !state.is_labelled)
+      block.layer = layer_within(block.layer, *source.compiled);
+    if (source.gathers_weights) {
+      // A layer's own parameters are its shard.
+      block.type = MemoryType::parameters;
+      block.layer = kNoLayer;
+      return;
+    }
     if (block.pass == Pass::outside || state.is_labelled || state.is_result) return;
     const std::vector<uint32_t>& ends = trace_.step_ends;
     const bool outlives_next_step =
         block.step + 1 < ends.size() && block.died >= ends[block.step + 1];
     const bool outlives_call = block.type != MemoryType::working;
-    if (outlives_next_step || (outlives_call && is_workspace(block)))
-      block.type = MemoryType::other;
-  }
-
-  bool is_workspace(const Block& block) {
-    const auto [entry, is_new] = workspace_sites_.try_emplace(block.site);
-    if (is_new) {
-      entry->second = has_frame(block, [](const report::Frame& frame) {
-        return frame.function.starts_with("at::cuda::getCUDABlas") ||
-               frame.function.starts_with("at::cuda::getCurrentCUDABlas");
-      });
-    }
-    return entry->second;
+    if (outlives_next_step || (outlives_call && block.is_workspace)) block.type = MemoryType::other;
   }
 
   const capture::Summary& summary_;
   const SiteTable& sites_;
   size_t process_;
   format::ScopeId step_;
-  std::vector<uint32_t> layer_numbers_;  // by LayerId
-  std::vector<uint32_t> scope_layers_;   // by ScopeId
+  std::vector<uint32_t> scope_layers_;  // by ScopeId
 
   Trace trace_;
   std::vector<State> states_;
   FlatMap<uint32_t> live_[2];  // the driver's, and the pools'
   std::map<Call, std::vector<uint32_t>> open_calls_;
-  std::map<format::SiteId, bool> workspace_sites_;
+  std::map<format::SiteId, BlockSource> sources_;
+  std::map<LayerName, uint32_t> numbers_;
+  std::map<std::pair<uint32_t, const capture::CompiledModule*>, uint32_t> compiled_layers_;
   std::optional<Event> origin_;
   uint64_t levels_[format::kMaxDevices] = {};
   uint64_t highest_[format::kMaxDevices] = {};

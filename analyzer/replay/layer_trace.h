@@ -22,15 +22,18 @@ inline constexpr size_t kMostBlocks = 1'000'000;
 struct Block {
   uint64_t size = 0;
   uint64_t request = 0;  // 0 if the pool did not tell, as for up to 512 bytes
+  uint64_t event = 0;    // the number of its allocation
   uint32_t born = 0;
   uint32_t died = kNever;
   uint32_t step = 0;  // how many had ended before it was born
   uint32_t layer = kNoLayer;
   format::SiteId site = format::SiteId::none;
+  uint32_t stream = 0;  // of a pool's block
   uint8_t device = 0;
   MemoryType type = MemoryType::other;
   Pass pass = Pass::outside;
   bool in_pool = false;
+  bool is_workspace = false;  // cuBLAS's, which PyTorch keeps for good
 
   uint64_t own_size() const { return format::own_size(size, request); }
 };
@@ -53,8 +56,9 @@ struct Period {
 struct Trace {
   Period period;  // it has each block that lived then, and some that were born later
   std::vector<LayerName> layers;
-  std::vector<Block> blocks;        // by birth; none is a pool's segment
-  std::vector<uint32_t> step_ends;  // times
+  std::vector<uint32_t> layer_numbers;  // in those, by LayerId
+  std::vector<Block> blocks;            // by birth; none is a pool's segment
+  std::vector<uint32_t> step_ends;      // times
   // When the program had its pool give back free segments, as with empty_cache().
   std::vector<uint32_t> releases;
   // Each new height of a device's driver total.

@@ -1,4 +1,5 @@
 analyzer_sources += files(
+  'block_source.cpp',
   'device_map.cpp',
   'failures.cpp',
   'growth.cpp',

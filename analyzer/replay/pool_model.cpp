@@ -15,6 +15,13 @@ constexpr uint64_t kSmallestWithOwnSegment = 10 * kMiB;
 
 uint64_t rounded_up(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
 uint64_t page_size(bool is_small) { return is_small ? kSmallSegment : kLargeSegment; }
+uint64_t block_size(uint64_t request) {
+  return std::max(kSmallestBlock, rounded_up(request, kSmallestBlock));
+}
+uint64_t segment_size(uint64_t size) {
+  return size < kSmallestWithOwnSegment ? page_size(size <= kLargestSmall)
+                                        : rounded_up(size, kSmallSegment);
+}
 
 }  // namespace
 
@@ -55,7 +62,7 @@ void PoolModel::add_free(Place place, Piece piece) {
 }
 
 bool PoolModel::add_segment(uint64_t size, bool is_small, uint64_t room) {
-  size = size < kSmallestWithOwnSegment ? page_size(is_small) : rounded_up(size, kSmallSegment);
+  size = segment_size(size);
   if (reserved_ + size > room) release_free_segments();
   if (reserved_ + size > room) return false;
   ++segments_;
@@ -81,7 +88,7 @@ bool PoolModel::extend_segment(uint64_t size, bool is_small, uint64_t room) {
 }
 
 std::optional<PoolModel::Place> PoolModel::allocate(uint64_t request, uint64_t room) {
-  const uint64_t size = std::max(kSmallestBlock, rounded_up(request, kSmallestBlock));
+  const uint64_t size = block_size(request);
   const bool is_small = size <= kLargestSmall;
   auto found = best_fit(size, is_small);
   if (found == pieces_.end()) {
@@ -97,6 +104,11 @@ std::optional<PoolModel::Place> PoolModel::allocate(uint64_t request, uint64_t r
   in_use_ += splits ? size : size + rest;
   if (splits) add_free({place.segment, place.offset + size}, {rest, is_small});
   return place;
+}
+
+uint64_t PoolModel::growth_for(uint64_t request) {
+  const uint64_t size = block_size(request);
+  return best_fit(size, size <= kLargestSmall) != pieces_.end() ? 0 : segment_size(size);
 }
 
 void PoolModel::free(Place place) {

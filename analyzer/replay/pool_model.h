@@ -20,6 +20,8 @@ class PoolModel {
   };
   // Nothing if it would have to hold more than `room`, even with its free segments given back.
   std::optional<Place> allocate(uint64_t request, uint64_t room);
+  // The bytes that it would now take from the driver for that request.
+  uint64_t growth_for(uint64_t request);
   void free(Place place);
   void release_free_segments();
 

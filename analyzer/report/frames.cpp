@@ -126,6 +126,8 @@ Stack telling_frames(const Stack& stack) {
   return frames.empty() ? stack : frames;
 }
 
+bool is_programs_python(const Frame& frame) { return is_python(frame) && !is_installed(frame); }
+
 bool has_own_frames(const Stack& stack) { return !own_frames(stack).empty(); }
 
 std::optional<std::string> framework_function(const Stack& stack) {
@@ -133,7 +135,14 @@ std::optional<std::string> framework_function(const Stack& stack) {
   const auto first = std::ranges::find_if(stack, [](const Frame& frame) {
     return is_python(frame) && frame.function.find("__torch_") == std::string::npos;
   });
-  if (first == stack.end() || !is_installed(*first)) return std::nullopt;
+  if (first == stack.end()) return std::nullopt;
+  constexpr std::string_view kNode = "torch::autograd::generated::";
+  for (auto frame = std::make_reverse_iterator(first); frame != stack.rend(); ++frame) {
+    const std::string& name = frame->function;
+    if (name.starts_with(kNode) && name.find("::apply(") != name.npos && has_own_frames(stack))
+      return name.substr(kNode.size(), name.find("::apply(") - kNode.size());
+  }
+  if (!is_installed(*first)) return std::nullopt;
   const Stack own = own_frames(stack);
   return !own.empty() && is_python(own[0]) ? std::optional(first->function) : std::nullopt;
 }

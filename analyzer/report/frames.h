@@ -19,7 +19,11 @@ Stack telling_frames(const Stack& stack);
 // If not, its telling frames are a framework's.
 bool has_own_frames(const Stack& stack);
 
-// The innermost Python frame's, if it is a framework's and the program's own lie further out.
+// Whether a Python frame is neither a package's nor the standard library's.
+bool is_programs_python(const Frame& frame);
+
+// The node of PyTorch's backward pass that the stack is in, or else the innermost Python frame's
+// function, if it is a framework's and the program's own lie further out.
 std::optional<std::string> framework_function(const Stack& stack);
 
 // Sites that differ only in frames that are left out become one.

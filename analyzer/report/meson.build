@@ -1,5 +1,6 @@
 analyzer_sources += files(
   'frames.cpp',
+  'layer_names.cpp',
   'pool_set.cpp',
   'warmup.cpp',
 )

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analyzer/base/stored_name.h"
+#include "analyzer/report/advice.h"
 #include "analyzer/report/layer.h"
 #include "analyzer/report/pool.h"
 #include "analyzer/report/site.h"
@@ -26,6 +27,7 @@ struct Simulated {
   std::string gpu;
   std::vector<std::string> caveats;
   std::optional<uint64_t> context = {};  // what one takes of a card
+  std::optional<bool> past_oom = {};     // only if so
 };
 
 // All unknown when no CUDA use was seen.
@@ -94,6 +96,7 @@ struct DeviceDetail : Holders {
   std::optional<InUse> in_use;
   std::optional<TypeBytes> by_type;  // at the in-use peak, or else at the peak
   std::optional<KvCache> kv_cache;
+  std::optional<Outlook> outlook;
   std::optional<std::vector<Library>> libraries;  // not for a single process
 };
 
@@ -218,6 +221,8 @@ struct Report {
   std::optional<RunDetail> detail;
   std::optional<std::vector<Untracked>> nvidia_smi;  // only if `gpumem run` sampled
   std::vector<Finding> findings;
+  std::optional<std::vector<Advice>> advice;  // largest saving first
+  std::optional<bool> advised;                // whether uses were recorded
 
   bool has_finding(const StoredName<FindingKind>& kind) const {
     return std::ranges::count(findings, kind, &Finding::kind) > 0;

@@ -10,6 +10,8 @@ namespace gpumem::shim {
 
 extern const char kHelperSource[];
 extern const char kKvCachesSource[];
+extern const char kVariablesSource[];
+extern const char kCompiledSource[];
 
 namespace {
 
@@ -38,8 +40,9 @@ struct Interpreter {
 constinit Interpreter py{};
 constinit std::atomic<uint32_t> tasks_asked = 0;
 constinit std::atomic<bool> trains_on_main_thread = true;
+constinit thread_local bool collects_cycles = false;
 
-// These are called from helper.py.
+// These are called from Python.
 uint32_t give_name(const char* object, const char* name) {
   format::LayerId layer{};
   if (Process* process = existing_process()) {
@@ -72,6 +75,37 @@ void note_cache(const KvCache::Tensor* tensors, size_t words, uint32_t is_whole,
   });
 }
 
+void begin_look(uint32_t reach, uint32_t evaluates) {
+  with_process(
+      [&](Process& process) { process.uses.note(format::EventType::look, reach, evaluates); });
+}
+
+void note_held(const void* object, const char* texts, size_t size, uint32_t marks) {
+  constexpr uint32_t kHasGraph = 4;
+  const TorchTensor tensor(object);
+  if (tensor.block() == 0) return;
+  const std::optional<TorchTensor::Shape> shape = tensor.shape();
+  with_process([&](Process& process) {
+    const format::VariableId variable = process.uses.number(
+        format::record::Variable{{texts, size}, static_cast<uint8_t>(marks & ~kHasGraph)});
+    process.uses.note(format::EventType::held, variable,
+                      2 * (shape ? shape->bytes : 0) + ((marks & kHasGraph) != 0 ? 1 : 0),
+                      tensor.block());
+  });
+}
+
+// `phase` is "start" or "stop".
+void note_collection(const wchar_t* phase, Object /*details*/) {
+  collects_cycles = phase[2] == L'a';
+}
+
+void note_compiled_line(const char* file, uint32_t line, const char* name, const char* type) {
+  with_process([&](Process& process) {
+    if (process.recorder.has_room_for_names())
+      process.recorder.append(format::record::CompiledLine{file, line, name, type});
+  });
+}
+
 void tell(const char* subject, const char* text) {
   with_process([&](Process& process) {
     const std::string_view about = subject;
@@ -100,6 +134,8 @@ constinit PythonError interruption;
 struct Helper {
   Object handle = nullptr;
   Object look = nullptr;
+  Object name_lines = nullptr;
+  Object ask = nullptr;  // only under --advise
 };
 
 // Gives its global names, or null.
@@ -113,11 +149,21 @@ Object load(const char* source, const char* name, Object given) {
 }
 
 Helper load_helper() {
-  Object names = load(kHelperSource, "FUNCTIONS",
-                      py.build("(KKKKK)", key_of(&give_name), key_of(&forget), key_of(&label),
-                               key_of(&tell), key_of(&note_cache)));
-  if (Object caches = load(kKvCachesSource, "HELPER", names))
-    return {py.item(names, "handle"), py.item(caches, "look")};
+  Object names =
+      load(kHelperSource, "FUNCTIONS",
+           py.build("(KKKKKKKKK)", key_of(&give_name), key_of(&forget), key_of(&label),
+                    key_of(&tell), key_of(&note_cache), key_of(&begin_look), key_of(&note_held),
+                    key_of(&note_collection), key_of(&note_compiled_line)));
+  Helper helper{names != nullptr ? py.item(names, "handle") : nullptr};
+  const auto add = [&](Object& function, const char* source, const char* name) {
+    Object own = load(source, "HELPER", names);
+    function = own != nullptr ? py.item(own, name) : nullptr;
+    return function != nullptr;
+  };
+  if (add(helper.look, kKvCachesSource, "look") &&
+      add(helper.name_lines, kCompiledSource, "name_lines") &&
+      (!existing_process()->settings->advises || add(helper.ask, kVariablesSource, "ask")))
+    return helper;
   py.clear_error();
   tell("trouble",
        "gpumem's part in Python did not load, so its layers have no names or parameters");
@@ -169,7 +215,31 @@ int run_helper(void* asker) {
   });
   py.release(call_helper(&Helper::handle, tasks, unnamed.data(), 2 * unnamed.size()));
   PythonError error;
-  return error.take() && error.restore() ? -1 : 0;
+  if (!error.take() && (tasks & kNameCompiledLines) != 0) {
+    py.release(call_helper(&Helper::name_lines, 0, nullptr, 0));
+    error.take();
+  }
+  return error.restore() ? -1 : 0;
+}
+
+uint32_t call_now(Object Helper::* function, uint32_t task, const void* words, uint64_t count) {
+  if (!CPython::find()->is_running()) return 0;
+  const KeepThreadState keep_thread_state;
+  const int gil = py.take_gil();
+  PythonError programs;
+  programs.take();
+  Object answer = call_helper(function, task, words, count);
+  const long number = answer != nullptr ? py.to_long(answer) : 0;
+  py.release(answer);
+  // What a signal's handler raised meanwhile cannot pass through the operator.
+  if (PythonError raised; raised.take()) {
+    interruption = raised;
+    py.add_pending_call([](void*) { return std::exchange(interruption, {}).restore() ? -1 : 0; },
+                        nullptr);
+  }
+  programs.restore();
+  py.release_gil(gil);
+  return static_cast<uint32_t>(number);
 }
 
 }  // namespace
@@ -194,7 +264,7 @@ bool prepare_helper() {
 void ask_helper(Process& process, HelperTask task) {
   if ((tasks_asked.load(std::memory_order_relaxed) & task) != 0) return;
   // Only the thread that waits for backward() may look at the gradients that it is storing.
-  if (task != kNameModules && !trains_on_main_thread) {
+  if ((task & (kLabelGradients | kLabelUpdaterState)) != 0 && !trains_on_main_thread) {
     return with_lock(process, [](Process& locked) {
       locked.recorder.finding(FindingKind::layers_incomplete,
                               "it trains outside the main thread, so its parameters' gradients "
@@ -206,24 +276,14 @@ void ask_helper(Process& process, HelperTask task) {
 }
 
 uint32_t look_at_cache(uint32_t occasion, std::span<const char* const> calls) {
-  if (!CPython::find()->is_running()) return 0;
-  const KeepThreadState keep_thread_state;
-  const int gil = py.take_gil();
-  PythonError programs;
-  programs.take();
-  Object answer = call_helper(&Helper::look, occasion, calls.data(), calls.size());
-  const long number = answer != nullptr ? py.to_long(answer) : 0;
-  py.release(answer);
-  // What a signal's handler raised meanwhile cannot pass through the operator.
-  if (PythonError raised; raised.take()) {
-    interruption = raised;
-    py.add_pending_call([](void*) { return std::exchange(interruption, {}).restore() ? -1 : 0; },
-                        nullptr);
-  }
-  programs.restore();
-  py.release_gil(gil);
-  return static_cast<uint32_t>(number);
+  return call_now(&Helper::look, occasion, calls.data(), calls.size());
 }
+
+uint32_t ask_about_variables(uint32_t question, std::span<const uint64_t> words) {
+  return call_now(&Helper::ask, question, words.data(), words.size());
+}
+
+bool is_collecting_cycles() { return collects_cycles; }
 
 bool is_trained_on_main_thread() { return trains_on_main_thread.load(std::memory_order_relaxed); }
 

@@ -8,7 +8,12 @@
 namespace gpumem::shim {
 
 // As in helper.py.
-enum HelperTask : uint32_t { kNameModules = 1, kLabelGradients = 2, kLabelUpdaterState = 4 };
+enum HelperTask : uint32_t {
+  kNameModules = 1,
+  kLabelGradients = 2,
+  kLabelUpdaterState = 4,
+  kNameCompiledLines = 8
+};
 
 // False if the interpreter lacks something.
 bool prepare_helper();
@@ -25,5 +30,10 @@ bool is_trained_on_main_thread();
 // before its first block, and on any thread. So this does wait for the GIL, and may be called only
 // around an operator, which has just let it go or is about to take it again.
 uint32_t look_at_cache(uint32_t occasion, std::span<const char* const> calls);
+// The same for ask() of variables.py.
+uint32_t ask_about_variables(uint32_t question, std::span<const uint64_t> words);
+
+// Whether Python's collector is at work on this thread. Known only under --advise.
+bool is_collecting_cycles();
 
 }  // namespace gpumem::shim

@@ -3,6 +3,7 @@
 #include "shim/base/guest.h"
 #include "shim/frameworks/generation.h"
 #include "shim/frameworks/helper.h"
+#include "shim/frameworks/tensor_uses.h"
 #include "shim/process/scope_calls.h"
 #include "shim/process/thread_state.h"
 
@@ -53,8 +54,10 @@ uint64_t find_modules(ThreadWork& work) {
   python->walk(work.frames);
   work.modules.truncate(0);
   uint64_t place = 0;
+  work.whole_place = 0;
   for (size_t index = work.frames.size(); index-- > 0;) {
     const PythonFrame& frame = work.frames[index];
+    work.whole_place = with_frame(work.whole_place, frame);
     if (!work.modules.empty()) place = with_frame(place, frame);
     if (!is_modules_call(*python, frame)) continue;
     const char* module = python->argument(frame, 0);
@@ -89,6 +92,7 @@ size_t follow_modules(ThreadWork& work, std::string_view name) {
   if (kept == 0) {
     work.first_operator = place;
     work.model_has_allocated = false;
+    work.tensors.outer_is_stale |= !work.modules.empty();
   }
   if (kept == work.calls.size() && kept == work.modules.size()) return kept;
   Process& process = *existing_process();
@@ -107,6 +111,26 @@ size_t follow_modules(ThreadWork& work, std::string_view name) {
 
 LayerId forward_layer(const ThreadWork& work) {
   return work.calls.empty() ? LayerId::none : work.calls.end()[-1].layer;
+}
+
+// After find_modules().
+format::StackId python_stack(Process& process, ThreadWork& work) {
+  constexpr size_t kMostKnown = 1 << 16;
+  if (work.frames.empty() || !process.settings->stacks.python) return format::StackId::none;
+  if (const format::StackId* known = work.stacks_by_place.find(work.whole_place)) return *known;
+  if (work.stacks_by_place.size() == kMostKnown) work.stacks_by_place.clear();
+  format::StackId stack{};
+  with_lock(process, [&](Process&) { stack = process.stacks.add_start(*python); });
+  work.stacks_by_place.set(work.whole_place, stack);
+  return stack;
+}
+
+void begin_work(ThreadWork& work, format::WorkKind kind, std::string_view name,
+                const TorchCall* call) {
+  Process& process = *existing_process();
+  if (!process.settings->advises) return;
+  const Pass pass = work.is_in_backward() ? Pass::backward : work.pass();
+  begin_tensor_work(process, {kind, pass, forward_layer(work)}, work.stack, name, call);
 }
 
 void observe_every_operator(Process& process) {
@@ -143,20 +167,24 @@ void start_operator(const TorchCall* call) {
   work->calls_kept = std::min(work->calls_kept, follow_modules(*work, name));
   if (!work->calls.empty() && (work->backward_depth > 0 || work->optimizer_range != nullptr))
     observe_every_operator(*existing_process());
+  Process& process = *existing_process();
+  const bool may_add_to_graph = TorchLibrary::node_of(call).number >= 0;
+  if (may_add_to_graph || process.settings->advises) work->stack = python_stack(process, *work);
   const TorchLibrary::Node next = torch.next_node();
-  existing_process()->layers.set_maker(next, forward_layer(*work));
+  process.layers.set_maker(next, {forward_layer(*work), work->stack});
   // What has no namespace is a torch.autograd.Function, within which modules may be called.
   if (name.find("::") == name.npos) {
-    const bool records = TorchLibrary::node_of(call).number >= 0 && torch.grad_is_enabled();
-    if (records && work->function == nullptr) work->function = call;
-    return;
+    if (!may_add_to_graph || !torch.grad_is_enabled() || work->function != nullptr) return;
+    work->function = call;
+    return begin_work(*work, format::WorkKind::torch_function, name, call);
   }
   work->outermost_operator = call;
   work->first_node = next.number;
   work->grad_is_enabled = work->function != nullptr || torch.grad_is_enabled();
-  work->may_add_to_graph = TorchLibrary::node_of(call).number >= 0;
-  if (work->may_add_to_graph && !work->calls.empty()) note_training_thread(*existing_process());
-  follow_generation(*existing_process(), *work, name, std::exchange(work->calls_kept, SIZE_MAX));
+  work->may_add_to_graph = may_add_to_graph;
+  if (work->may_add_to_graph && !work->calls.empty()) note_training_thread(process);
+  follow_generation(process, *work, name, std::exchange(work->calls_kept, SIZE_MAX));
+  begin_work(*work, format::WorkKind::torch_operator, name, call);
 }
 
 void place_operator(Process& process, std::string_view name, format::Account place) {
@@ -168,26 +196,41 @@ void place_operator(Process& process, std::string_view name, format::Account pla
   });
 }
 
+// The end of what is not the thread's outermost operator.
+void end_other(Process& process, ThreadWork& work, const TorchCall* call) {
+  const bool advises = process.settings->advises;
+  if (work.outermost_operator != nullptr) return note_shapes(process, work, call, false);
+  if (work.function == call) {
+    work.function = nullptr;
+    const TorchLibrary::Node node{torch.next_node().thread, TorchLibrary::node_of(call).number};
+    if (advises) end_tensor_work(process, work, "", node, 1);
+  } else if (work.backward_depth > 0 && is_engines(torch.name(call))) {
+    --work.backward_depth;
+    if (advises) note_node(process, std::nullopt);
+  }
+}
+
 void end_operator(const TorchCall* call) {
   ThreadWork* work = this_work();
   if (work == nullptr) return;
-  if (work->function == call) work->function = nullptr;
-  if (work->outermost_operator != call) {
-    if (work->outermost_operator == nullptr && work->backward_depth > 0 &&
-        is_engines(torch.name(call)))
-      --work->backward_depth;
-    return;
-  }
   Process& process = *existing_process();
+  if (work->outermost_operator != call) return end_other(process, *work, call);
   if (!torch.is_as_expected(call)) {
     work->outermost_operator = nullptr;
     return stop_observing(process, "its build of PyTorch lays out operators in an unknown way");
   }
   const TorchLibrary::Node next = torch.next_node();
   for (int64_t number = work->first_node + 1; number < next.number; ++number)
-    process.layers.set_maker({next.thread, number}, forward_layer(*work));
-  const std::optional<TorchLibrary::Result> result = TorchLibrary::result_of(call);
+    process.layers.set_maker({next.thread, number}, {forward_layer(*work), work->stack});
+  const std::optional<TorchTensor> tensor = TorchLibrary::results_of(call).first_tensor();
+  const std::optional<TorchTensor::Storage> result = tensor ? tensor->storage() : std::nullopt;
   end_operator_of_generation(process, *work, result ? result->address : 0);
+  note_shapes(process, *work, call, true);
+  if (process.settings->advises) {
+    end_tensor_work(process, *work, torch.name(call), {next.thread, work->first_node},
+                    next.number - work->first_node);
+  }
+  work->tensors.new_blocks.truncate(0);
   work->outermost_operator = nullptr;
   if (!result) return;
   if (format::is_device(result->place)) work->last_result = result->address;
@@ -210,7 +253,10 @@ void start_node(const TorchCall* call) {
   ask_helper(process, kLabelGradients);
   // The node that stores a parameter's gradient has no number, and follows the one that made it.
   const TorchLibrary::Node node = TorchLibrary::node_of(call);
-  const LayerId layer = node.number >= 0 ? process.layers.maker(node) : work->node.layer;
+  if (process.settings->advises) note_node(process, node);
+  if (node.number < 0) return;
+  const auto [layer, stack] = process.layers.maker(node);
+  work->node_stack = stack;
   if (layer == work->node.layer) return;
   if (work->node.has_allocated) {
     with_lock(process, [&](Process&) {
@@ -230,6 +276,7 @@ void start_range(const TorchCall* call) {
   if (work == nullptr || work->optimizer_range != nullptr || work->backward_depth > 0 ||
       !torch.name(call).starts_with("Optimizer.step#"))
     return;
+  if (existing_process()->settings->advises) look_at_variables(*work);
   work->optimizer_range = call;
   work->is_in_paused_backward = false;
   change_phase([](Phases& phases) {
@@ -263,11 +310,22 @@ void start_observing(Process& process) {
   if (!prepare_helper() || !process.layers.make_room_for_nodes())
     return stop_observing(process, "gpumem cannot run its part in Python");
   observed.store(&process, std::memory_order_release);
-  const uint64_t operators =
-      torch.observe<start_operator>(TorchLibrary::Subject::operators, end_operator);
-  with_lock(process, [&](Process&) { process.operator_pause.govern(torch, operators); });
+  const uint64_t operators = torch.observe<start_operator>(TorchLibrary::Subject::operators,
+                                                           end_operator, process.settings->advises);
+  with_lock(process, [&](Process&) {
+    process.operator_pause.govern(torch, operators);
+    if (process.settings->advises) process.operator_pause.rule_out();
+  });
   torch.observe<start_node>(TorchLibrary::Subject::backward_nodes, end_node);
   torch.observe<start_range>(TorchLibrary::Subject::ranges, end_range);
+}
+
+// Inductor's code allocates without an operator.
+void look_for_generated_code(Process& process, ThreadWork& work) {
+  python->walk(work.frames);
+  if (!work.frames.empty() && python->is_named(work.frames[0], "call") &&
+      work.generated_code.emplace(key_of(work.frames[0].code)).second)
+    ask_helper(process, kNameCompiledLines);
 }
 
 }  // namespace
@@ -277,7 +335,11 @@ void note_request(Process& process, uint64_t size) {
   start_observing(process);
   ThreadWork* work = this_work();
   if (work == nullptr) return;
-  if (process.operator_pause.is_on()) check_pause(process, *work);
+  if (process.operator_pause.is_on()) {
+    check_pause(process, *work);
+  } else if (work->outermost_operator == nullptr) {
+    look_for_generated_code(process, *work);
+  }
   if (!work->is_in_backward())
     change_phase([&](Phases& phases) { phases.before_allocation(*work, thread_state->scopes); });
 }
@@ -286,7 +348,11 @@ void note_untold_request(Process& process, uint64_t block_size) {
   if (block_size <= kLargestUntold || requested == 0) note_request(process, 0);
 }
 
-BlockOrigin describe_block(Process& process, uint64_t size) {
+uint64_t stream_of_request(const Process& process, format::Account device) {
+  return observed == &process ? torch.current_stream(device) & UINT32_MAX : 0;
+}
+
+BlockOrigin describe_block(Process& process, uint64_t address, uint64_t size, uint64_t stream) {
   // An earlier request may have failed.
   const uint64_t request = requested <= size ? requested : 0;
   requested = 0;
@@ -297,23 +363,20 @@ BlockOrigin describe_block(Process& process, uint64_t size) {
     ThreadWork& work = thread_state->work;
     uint64_t& births_before = work.generation.births_before;
     births_before = std::min(births_before, process.kv_cache.births());
-    if (!work.calls.empty()) {
-      call = &work.calls.back();
-      pass = work.grad_is_enabled ? Pass::forward : Pass::inference;
-    } else if (work.is_in_backward()) {
-      call = &work.node;
-      pass = Pass::backward;
-    } else if (work.optimizer_range != nullptr) {
-      pass = Pass::optimizer;
-    }
+    pass = work.pass();
+    if (!work.calls.empty()) call = &work.calls.back();
+    if (pass == Pass::backward) call = &work.node;
+    note_new_tensor(process, work, address, size);
   }
   call->has_allocated = true;
-  process.recorder.note(EventType::block_origin, call->layer, request, static_cast<uint8_t>(pass));
+  if (process.settings->advises) process.uses.note_thread();
+  process.recorder.note(EventType::block_origin, call->layer, request,
+                        static_cast<uint8_t>(pass) + format::kPasses * stream);
   return {format::own_size(size, request), call->layer != LayerId::none};
 }
 
 void note_failed_request() {
-  if (ThreadWork* work = this_work()) work->generation.is_failing = true;
+  if (ThreadWork* work = this_work()) work->generation.is_failing = work->tensors.has_failed = true;
 }
 
 void note_returns(Process& process) {

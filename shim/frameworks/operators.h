@@ -14,12 +14,15 @@ void note_untold_request(Process& process, uint64_t block_size);
 // It has found none.
 void note_failed_request();
 
+// A number for the stream that a block is being allocated on.
+uint64_t stream_of_request(const Process& process, format::Account device);
+
 struct BlockOrigin {
   uint64_t own_size;
   bool has_layer;
 };
 // Under the lock, just before that block is entered.
-BlockOrigin describe_block(Process& process, uint64_t size);
+BlockOrigin describe_block(Process& process, uint64_t address, uint64_t size, uint64_t stream);
 
 // Before a block is freed: it may have outlived its layer's call.
 void note_returns(Process& process);

@@ -5,6 +5,7 @@
 #include "shim/base/guest.h"
 #include "shim/frameworks/jax.h"
 #include "shim/frameworks/operators.h"
+#include "shim/frameworks/tensor_uses.h"
 #include "shim/process/caller.h"
 #include "shim/stacks/makers.h"
 
@@ -54,8 +55,9 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
   read_jax_totals();
   if (change > 0) {
     note_untold_request(*existing_process(), change);
+    const uint64_t stream = stream_of_request(*existing_process(), device);
     return with_caller([&](Process& process) {
-      const BlockOrigin origin = describe_block(process, change);
+      const BlockOrigin origin = describe_block(process, key_of(address), change, stream);
       const bool done = process.ledger.add_pool_block(
                             key_of(address), change, format::Pool::pytorch) == Ledger::Answer::done;
       if (done && process.settings->layers)
@@ -65,6 +67,7 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
   }
   note_returns(*existing_process());
   with_lock(*existing_process(), [&](Process& process) {
+    note_tensor_free(process);
     // A block is gone already if its context was reset.
     process.ledger.remove_pool_block(key_of(address));
     process.kv_cache.remove_block(key_of(address));

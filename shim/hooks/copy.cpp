@@ -2,6 +2,7 @@
 // where the program reads a device's memory is noted: its results may steer what it allocates.
 #include "shim/hooks/hook.h"
 #include "shim/hooks/placing.h"
+#include "shim/hooks/uses.h"
 #include "shim/ledger/array_size.h"
 #include "shim/process/caller.h"
 
@@ -87,7 +88,27 @@ bool is_to_host(Unified to, Unified from) {
 }
 bool is_to_host(auto to, auto /*from*/) { return std::is_same_v<decltype(to), void*>; }
 
+uint64_t device_address(const void* /*host_or_array*/) { return 0; }
+uint64_t device_address(CUdeviceptr address) { return address; }
+uint64_t device_address(Unified pointer) { return pointer.address; }
+
+const void* host_address(const void* host) { return host; }
+const void* host_address(CUarray /*array*/) { return nullptr; }
+const void* host_address(CUdeviceptr /*address*/) { return nullptr; }
+const void* host_address(Unified pointer) {
+  return place_of(pointer) == format::kHost ? reinterpret_cast<const void*>(pointer.address)
+                                            : nullptr;
+}
+
+void note_copy_uses(CUresult result, uint64_t to, uint64_t from = 0) {
+  const uint64_t ends[] = {to, from};
+  if (is_advised(result)) note_uses(format::WorkKind::copy, ends);
+}
+
 CUresult copied(CUresult result, auto to, auto from, uint64_t bytes, CUstream stream) {
+  note_copy_uses(result, device_address(to), device_address(from));
+  if (const void* host = is_advised(result) ? host_address(from) : nullptr)
+    note_upload(host, bytes);
   note_read_back(result, [&] { return is_to_host(to, from); });
   if (is_placed(result, stream)) place_copy(place_of(to), place_of(from), bytes, stream);
   return result;
@@ -127,6 +148,7 @@ CUresult copy_between_arrays(auto real, CUarray to, auto to_offset, CUarray from
 CUresult copy_described(auto real, const auto* copy, auto... given) {
   const CUresult result = real(copy, given...);
   CUstream stream = stream_among(real, given...);
+  if (is_advised(result)) note_copy_uses(result, copy->dstDevice, copy->srcDevice);
   note_read_back(result, [&] {
     return copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED
                ? place_of(Unified{copy->dstDevice}) == format::kHost
@@ -162,12 +184,18 @@ void place_box(const CUDA_MEMCPY3D_BATCH_OP& box, CUstream stream) {
   place_copy(place_of(box.dst), place_of(box.src), array_size(shape, 1).value_or(0), stream);
 }
 
+void note_box_uses(CUresult result, const CUDA_MEMCPY3D_BATCH_OP& box) {
+  note_copy_uses(result, box.dst.op.ptr.ptr, box.src.op.ptr.ptr);
+}
+
 bool ends_on_host(const CUDA_MEMCPY3D_BATCH_OP& box) { return place_of(box.dst) == format::kHost; }
 
 CUresult copy_boxes(auto real, size_t count, CUDA_MEMCPY3D_BATCH_OP* boxes, auto... rest) {
   const CUresult result = real(count, boxes, rest...);
   CUstream stream = stream_among(real, rest...);
   note_read_back(result, [&] { return std::any_of(boxes, boxes + count, ends_on_host); });
+  for (size_t index = 0; is_advised(result) && index < count; ++index)
+    note_box_uses(result, boxes[index]);
   for (size_t index = 0; is_placed(result, stream) && index < count; ++index)
     place_box(boxes[index], stream);
   return result;
@@ -177,11 +205,13 @@ CUresult copy_box(auto real, CUDA_MEMCPY3D_BATCH_OP* box, unsigned long long fla
                   CUstream stream) {
   const CUresult result = real(box, flags, stream);
   note_read_back(result, [&] { return ends_on_host(*box); });
+  if (is_advised(result)) note_box_uses(result, *box);
   if (is_placed(result, real.stream(stream))) place_box(*box, real.stream(stream));
   return result;
 }
 
 CUresult was_set(CUresult result, CUdeviceptr address, uint64_t bytes, CUstream stream) {
+  note_copy_uses(result, address);
   if (!is_placed(result, stream)) return result;
   place({.operation = format::Operation::memset,
          .device = stream_device(stream),

@@ -2,6 +2,7 @@
 #include "shim/hooks/counting.h"
 #include "shim/hooks/graph_steps.h"
 #include "shim/hooks/launch_count.h"
+#include "shim/hooks/uses.h"
 
 namespace gpumem::shim {
 namespace {
@@ -103,6 +104,7 @@ CUresult launch_graph(auto real, CUgraphExec executable, CUstream stream) {
   if (!is_counted(result) || captured) return result;
   if (result == CUDA_SUCCESS)
     count_launch(kGraphLaunch, real.stream(stream), [] { return Shape{}; });
+  if (is_advised(result)) note_uses(format::WorkKind::blind_launch, {});
   if (!has_plan) return result;
 
   uint64_t devices = 0;

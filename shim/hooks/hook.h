@@ -71,6 +71,11 @@ std::tuple<Parameters...> parameters_of(CUresult (*)(Parameters...));
 #define GPUMEM_EACH_9(F, name) GPUMEM_EACH_8(F, name), F(name, 8)
 #define GPUMEM_EACH_10(F, name) GPUMEM_EACH_9(F, name), F(name, 9)
 #define GPUMEM_EACH_11(F, name) GPUMEM_EACH_10(F, name), F(name, 10)
+#define GPUMEM_EACH_12(F, name) GPUMEM_EACH_11(F, name), F(name, 11)
+#define GPUMEM_EACH_13(F, name) GPUMEM_EACH_12(F, name), F(name, 12)
+#define GPUMEM_EACH_14(F, name) GPUMEM_EACH_13(F, name), F(name, 13)
+#define GPUMEM_EACH_15(F, name) GPUMEM_EACH_14(F, name), F(name, 14)
+#define GPUMEM_EACH_16(F, name) GPUMEM_EACH_15(F, name), F(name, 15)
 // clang-format on
 
 #define GPUMEM_PARAMETER(name, index) \

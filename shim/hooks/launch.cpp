@@ -2,6 +2,7 @@
 #include "shim/hooks/hook.h"
 #include "shim/hooks/launch_count.h"
 #include "shim/hooks/placing.h"
+#include "shim/hooks/uses.h"
 
 namespace gpumem::shim {
 namespace {
@@ -9,6 +10,12 @@ namespace {
 Shape shape_of(const auto& launch) {
   return {{launch.gridDimX, launch.gridDimY, launch.gridDimZ},
           {launch.blockDimX, launch.blockDimY, launch.blockDimZ}};
+}
+
+CUresult with_uses(CUresult result, CUfunction function, void** arguments, void** extra = nullptr) {
+  if (is_advised(result)) [[unlikely]]
+    note_launch_uses(function, arguments, extra);
+  return result;
 }
 
 CUresult launch_kernel(auto real, CUfunction function, unsigned grid_x, unsigned grid_y,
@@ -20,7 +27,7 @@ CUresult launch_kernel(auto real, CUfunction function, unsigned grid_x, unsigned
     count_launch(function, real.stream(stream),
                  [&] { return Shape{{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}}; });
   }
-  return result;
+  return with_uses(result, function, parameters...);
 }
 
 CUresult launch_configured(auto real, const CUlaunchConfig* config, CUfunction function,
@@ -29,7 +36,7 @@ CUresult launch_configured(auto real, const CUlaunchConfig* config, CUfunction f
   if (result == CUDA_SUCCESS) {
     count_launch(function, real.stream(config->hStream), [&] { return shape_of(*config); });
   }
-  return result;
+  return with_uses(result, function, parameters...);
 }
 
 CUresult launch_on_devices(auto real, CUDA_LAUNCH_PARAMS* launches, unsigned count,
@@ -38,6 +45,7 @@ CUresult launch_on_devices(auto real, CUDA_LAUNCH_PARAMS* launches, unsigned cou
   if (result != CUDA_SUCCESS) return result;
   for (const CUDA_LAUNCH_PARAMS& launch : std::span(launches, count)) {
     count_launch(launch.function, launch.hStream, [&] { return shape_of(launch); });
+    with_uses(result, launch.function, launch.kernelParams);
   }
   return result;
 }
@@ -47,7 +55,7 @@ CUresult count_legacy(CUresult result, CUfunction function, CUstream stream, uns
                       unsigned height = 1) {
   if (result == CUDA_SUCCESS)
     count_launch(function, stream, [&] { return Shape{{width, height, 1}, {}}; });
-  return result;
+  return with_uses(result, function, nullptr);
 }
 
 CUresult launch_legacy(auto real, CUfunction function, auto... grid) {

@@ -38,7 +38,7 @@ LayerId LayerTable::give_name(Module module, std::string_view name) {
 }
 
 bool LayerTable::make_room_for_nodes() {
-  makers_ = static_cast<std::atomic<uint64_t>*>(std::calloc(kNodes, sizeof *makers_));
+  makers_ = static_cast<Slot*>(std::calloc(kNodes, sizeof *makers_));
   return makers_ != nullptr;
 }
 

@@ -1,4 +1,5 @@
-// Numbers PyTorch's modules, and remembers which made each node of the backward pass.
+// Numbers PyTorch's modules, and remembers which module and which line made each node of the
+// backward pass.
 #pragma once
 
 #include <atomic>
@@ -27,12 +28,19 @@ class LayerTable {
 
   // These need no lock. Only the newest nodes are remembered.
   bool make_room_for_nodes();
-  void set_maker(TorchLibrary::Node node, format::LayerId layer) {
-    slot(node).store(tag(node) | static_cast<uint32_t>(layer), std::memory_order_relaxed);
+  struct Maker {
+    format::LayerId layer = format::LayerId::none;
+    format::StackId stack = format::StackId::none;
+  };
+  void set_maker(TorchLibrary::Node node, Maker maker) {
+    slot(node).layer.store(tag(node) | static_cast<uint32_t>(maker.layer),
+                           std::memory_order_relaxed);
+    slot(node).stack.store(maker.stack, std::memory_order_relaxed);
   }
-  format::LayerId maker(TorchLibrary::Node node) {
-    const uint64_t rest = slot(node).load(std::memory_order_relaxed) ^ tag(node);
-    return rest <= kMostLayers ? static_cast<format::LayerId>(rest) : format::LayerId::none;
+  Maker maker(TorchLibrary::Node node) {
+    const uint64_t rest = slot(node).layer.load(std::memory_order_relaxed) ^ tag(node);
+    if (rest > kMostLayers) return {};
+    return {static_cast<format::LayerId>(rest), slot(node).stack.load(std::memory_order_relaxed)};
   }
 
  private:
@@ -44,8 +52,13 @@ class LayerTable {
     format::LayerId layer;
   };
 
+  struct Slot {
+    std::atomic<uint64_t> layer;  // under the node's tag
+    std::atomic<format::StackId> stack;
+  };
+
   static uint64_t tag(TorchLibrary::Node node) { return node.thread << 54 ^ node.number << 20; }
-  std::atomic<uint64_t>& slot(TorchLibrary::Node node) {
+  Slot& slot(TorchLibrary::Node node) {
     return makers_[(node.number + node.thread * (kNodes / 3)) % kNodes];
   }
   std::pair<format::LayerId, bool> enter(Module module);
@@ -53,7 +66,7 @@ class LayerTable {
   Recorder& recorder_;
   FlatMap<Entry> known_;
   uint32_t count_ = 0;
-  std::atomic<uint64_t>* makers_ = nullptr;
+  Slot* makers_ = nullptr;
 };
 
 }  // namespace gpumem::shim

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "gpumem/base/flat_map.h"
-#include "gpumem/format/layers.h"
+#include "gpumem/format/accounts.h"
+#include "gpumem/format/uses.h"
 #include "shim/stacks/cpython.h"
 
 namespace gpumem::shim {
@@ -26,6 +27,23 @@ struct Generation {
   // Of its operator. The place is 0 if the result cannot be foreseen to be the cache's.
   uint64_t place = 0;
   uint64_t births_before = UINT64_MAX;  // the operator's first block, if it has made one
+};
+
+// For tensor_uses.h.
+struct TensorWork {
+  struct NewBlock {
+    uint64_t address;
+    uint64_t size;
+    format::ShapeId shape = format::ShapeId::none;
+  };
+  Vec<NewBlock> new_blocks;  // the large ones of its outermost operator
+  bool has_failed = false;   // that operator has run out of memory
+  bool outer_is_stale = true;
+  bool was_in_model = false;  // its last operator
+  uint64_t operators = 0;
+  // Both by StackId.
+  FlatMap<uint8_t> visits;
+  FlatMap<bool> float32_places;
 };
 
 inline bool is_modules_call(const CPython& python, const PythonFrame& frame) {
@@ -59,10 +77,30 @@ struct ThreadWork {
   size_t calls_kept = SIZE_MAX;  // the fewest that stayed open since the last such operator
   Generation generation;
 
+  // Python's frames alone: at its latest operator that needed them, and at the one that made
+  // `node`.
+  format::StackId stack = format::StackId::none;
+  format::StackId node_stack = format::StackId::none;
+  uint64_t whole_place = 0;  // a hash of all the frames
+  FlatMap<format::StackId> stacks_by_place;
+  FlatMap<bool> generated_code;  // that it has allocated in
+  TensorWork tensors;
+
   Vec<PythonFrame> frames;
   Vec<const char*> modules;
 
   bool is_in_backward() const { return backward_depth > 0 || is_in_paused_backward; }
+  // What the backward pass allocates goes on with the stack of its forward operator.
+  format::StackId forward_stack() const {
+    return is_in_backward() && calls.empty() ? node_stack : format::StackId::none;
+  }
+  format::Pass pass() const {
+    using format::Pass;
+    if (!calls.empty()) return grad_is_enabled ? Pass::forward : Pass::inference;
+    return is_in_backward()             ? Pass::backward
+           : optimizer_range != nullptr ? Pass::optimizer
+                                        : Pass::outside;
+  }
   bool is_busy() const {
     return outermost_operator != nullptr || optimizer_range != nullptr || is_in_backward();
   }

@@ -13,15 +13,9 @@ constexpr unsigned long kNewestMinor = 16;
 
 // In at::RecordFunction.
 constexpr ptrdiff_t kNodeNumber = 200;
+constexpr ptrdiff_t kArguments = 208;
 constexpr ptrdiff_t kResults = 280;
 constexpr ptrdiff_t kNodeThread = 304;
-// In c10::IValue, c10::TensorImpl and c10::StorageImpl.
-constexpr size_t kValueSize = 16;
-constexpr ptrdiff_t kValueTag = 8;
-constexpr uint32_t kTensorTag = 1;
-constexpr ptrdiff_t kTensorStorage = 16;
-constexpr ptrdiff_t kStorageData = 16;
-constexpr ptrdiff_t kStorageDevice = 40;
 
 // From version.py in the package that the library is part of; empty if there is none.
 Text version_beside(const void* function) {
@@ -63,6 +57,8 @@ Text TorchLibrary::open() {
       bind(thread_id_, "_ZN2at14RecordFunction15currentThreadIdEv") &&
       bind(next_node_number_, "_ZN2at15sequence_number4peekEv") &&
       bind(grad_is_enabled_, "_ZN3c108GradMode10is_enabledEv");
+  if (void* cuda = dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD))
+    bind_symbol(stream_, "_ZN3c104cuda20getCurrentCUDAStreamEa", cuda);
   dlerror();
   if (!bound) return Text("its PyTorch lacks the functions that gpumem needs for them");
   const Text version = version_beside(reinterpret_cast<const void*>(name_));
@@ -75,9 +71,10 @@ Text TorchLibrary::open() {
 }
 
 uint64_t TorchLibrary::add_callback(Subject subject, Context (*start)(const TorchCall*),
-                                    void (*end)(const TorchCall*)) const {
+                                    void (*end)(const TorchCall*), bool with_arguments) const {
   Callback callback{start, end};
   callback.subjects[static_cast<size_t>(subject)] = true;
+  callback.needs_inputs = with_arguments;
   callback.needs_results = subject == Subject::operators;
   return add_callback_(callback);
 }
@@ -91,22 +88,17 @@ bool TorchLibrary::is_as_expected(const TorchCall* call) const {
   const auto end = field<uint64_t>(call, kResults + 8);
   const int64_t number = node_of(call).number;
   return first <= end && end <= field<uint64_t>(call, kResults + 16) &&
-         (end - first) % kValueSize == 0 && number >= -1 && number <= next_node().number;
+         (end - first) % TorchValues::kValueSize == 0 && number >= -1 &&
+         number <= next_node().number;
 }
 
-std::optional<TorchLibrary::Result> TorchLibrary::result_of(const TorchCall* call) {
-  const auto* value = field<const char*>(call, kResults);
-  if (value == field<const char*>(call, kResults + 8) ||
-      field<uint32_t>(value, kValueTag) != kTensorTag)
-    return std::nullopt;
-  const auto* storage = field<const char*>(field<const char*>(value, 0), kTensorStorage);
-  if (storage == nullptr) return std::nullopt;
-  const auto type = field<uint8_t>(storage, kStorageDevice);
-  const format::Account index = field<uint8_t>(storage, kStorageDevice + 1);
-  return Result{field<uint64_t>(storage, kStorageData), type == 0 ? format::kPinned
-                                                        : type == 1 && format::is_device(index)
-                                                            ? index
-                                                            : format::kAccounts};
+TorchValues TorchLibrary::arguments_of(const TorchCall* call) {
+  const auto* first = field<const char*>(call, kArguments);
+  return {first, first + field<size_t>(call, kArguments + 8) * TorchValues::kValueSize};
+}
+
+TorchValues TorchLibrary::results_of(const TorchCall* call) {
+  return {field<const char*>(call, kResults), field<const char*>(call, kResults + 8)};
 }
 
 }  // namespace gpumem::shim

@@ -25,6 +25,13 @@ bool Ledger::insert(Name name, const Entry& entry) {
 
 void Ledger::record_allocation(const Entry& entry, Name name, Place place) {
   recorder_.record(EventType::allocation, entry.site, entry.size, name.value);
+  if ((name.space == Space::address || name.space == Space::pool_block) &&
+      format::is_device(format::device_of(place.account))) {
+    constexpr auto relaxed = std::memory_order_relaxed;
+    if (name.value < lowest_.load(relaxed)) lowest_.store(name.value, relaxed);
+    if (name.value + entry.size > highest_.load(relaxed))
+      highest_.store(name.value + entry.size, relaxed);
+  }
   if (!recorder_.logs_placement() || format::is_in_use(place.account)) return;
   const bool has_place = format::is_device(place.account) || place.account == format::kHost;
   recorder_.place({.operation = format::Operation::allocation,

@@ -113,6 +113,12 @@ class Ledger {
   // Something that we cannot see may keep this handle's memory alive.
   void mark_held_elsewhere(uint64_t handle);
 
+  // False for most numbers that are no address of a device's block. Needs no lock.
+  bool may_be_in_a_block(uint64_t word) const {
+    return lowest_.load(std::memory_order_relaxed) <= word &&
+           word <= highest_.load(std::memory_order_relaxed);
+  }
+
   bool is_live(uint64_t address) { return find({Space::address, address}) != nullptr; }
   void launch_graph(std::span<const GraphStep> steps, bool auto_free);
   // One failure, of all that the graph allocates, where its first allocation lies.
@@ -207,6 +213,8 @@ class Ledger {
   FlatMap<Entry> tables_[static_cast<int>(Space::backing) + 1];
   FlatMap<bool> held_elsewhere_;
   uint32_t last_backing_ = 0;
+  std::atomic<uint64_t> lowest_ = UINT64_MAX;
+  std::atomic<uint64_t> highest_ = 0;
   Origin origin_;
   uint64_t limit_ = kNoLimit;
   uint64_t set_aside_[format::kMaxDevices] = {};

@@ -16,7 +16,7 @@
   X(cuGraphNodeGetType) X(cuKernelGetName) X(cuMemGetAddressRange_v2) X(cuStreamGetCtx) \
   X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode) X(cuArray3DGetDescriptor_v2) \
   X(cuDeviceGetDefaultMemPool) X(cuDeviceGetGraphMemAttribute) X(cuMemPoolGetAttribute) \
-  X(cuPointerGetAttributes) X(cuDeviceGetAttribute)
+  X(cuPointerGetAttributes) X(cuDeviceGetAttribute) X(cuFuncGetParamInfo) X(cuKernelGetParamInfo)
 // clang-format on
 
 namespace gpumem::shim {

@@ -216,12 +216,22 @@
   GPUMEM_TWO_FORMS(X, cuLaunchHostFunc_v2, _ptsz, 4, launch_on_host) \
   GPUMEM_TWO_FORMS(X, cuStreamAddCallback, _ptsz, 4, launch_on_host)
 
+#define GPUMEM_ESCAPE_HOOKS(X) \
+  X(cuTexObjectCreate, 4, make_texture) \
+  X(cuTexRefSetAddress_v2, 4, bind_texture) \
+  X(cuTexRefSetAddress2D_v3, 4, bind_texture) \
+  X(cuTensorMapEncodeTiled, 12, make_tensor_map) \
+  X(cuTensorMapEncodeIm2col, 15, make_tensor_map) \
+  X(cuTensorMapEncodeIm2colWide, 16, make_tensor_map) \
+  X(cuTensorMapReplaceAddress, 2, redirect_tensor_map) \
+  X(cuIpcGetMemHandle, 2, share_block)
+
 #define GPUMEM_HOOKS(X) \
   GPUMEM_RESOLVER_HOOKS(X) GPUMEM_CONTEXT_HOOKS(X) GPUMEM_MEMORY_HOOKS(X) GPUMEM_POOL_HOOKS(X) \
   GPUMEM_VIRTUAL_MEMORY_HOOKS(X) GPUMEM_ARRAY_HOOKS(X) GPUMEM_IMPORT_HOOKS(X) \
   GPUMEM_STREAM_HOOKS(X) GPUMEM_GRAPH_HOOKS(X) GPUMEM_LAUNCH_HOOKS(X) GPUMEM_MODULE_HOOKS(X) \
   GPUMEM_CAPACITY_HOOKS(X) GPUMEM_POOL_RESERVE_HOOKS(X) GPUMEM_COPY_HOOKS(X) \
-  GPUMEM_HOST_FUNCTION_HOOKS(X)
+  GPUMEM_HOST_FUNCTION_HOOKS(X) GPUMEM_ESCAPE_HOOKS(X)
 // clang-format on
 
 namespace gpumem::shim {

@@ -131,8 +131,12 @@ bool PendingStack::attribute(Process& process) {
     origin.making = making_ ? *making_ : known.value_or(Making());
     if (!known && cacheable_) process.stacks.makings.remember(trace_, origin.making);
   }
+  const ThreadState* thread = thread_state;
+  if (thread != nullptr && thread->process != &process) thread = nullptr;
+  const format::StackId start =
+      thread != nullptr ? thread->work.forward_stack() : format::StackId::none;
   const std::string_view key =
-      wanted_ ? process.stacks.key_of(is_recorded_ ? trace_.bytes() : "", python_) : "";
+      wanted_ ? process.stacks.key_of(is_recorded_ ? trace_.bytes() : "", python_, start) : "";
   if (located_ && process.recorder.has_room_for_names()) {
     origin.caller.stack = process.stacks.add(*located_, python_, process.settings->stacks.native);
     if (cacheable_) process.stacks.remember(key, origin.caller.stack);
@@ -142,7 +146,7 @@ bool PendingStack::attribute(Process& process) {
     if (!known && (must_look || process.recorder.has_room_for_names())) return false;
     origin.caller.stack = known.value_or(format::StackId::none);
   }
-  if (const ThreadState* thread = thread_state; thread != nullptr && thread->process == &process) {
+  if (thread != nullptr) {
     origin.caller.scope = thread->scopes.label();
     if (origin.caller.scope == format::ScopeId::none && thread->work.is_busy())
       origin.caller.scope = process.phases.label();

@@ -88,6 +88,8 @@ void start_recording(Process& process) {
             run.other_nvtx_tool.c_str())
             .view());
   }
+  if (run.advises) process.recorder.append(format::record::Advised{});
+  process.advises = run.advises;
   has_used_cuda = process.recording = true;
 }
 

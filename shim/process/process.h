@@ -13,6 +13,7 @@
 #include "shim/ledger/ledger.h"
 #include "shim/process/handles.h"
 #include "shim/record/recorder.h"
+#include "shim/record/use_log.h"
 #include "shim/scopes/scopes.h"
 #include "shim/stacks/stack_table.h"
 
@@ -27,6 +28,7 @@ struct Process {
   std::atomic<size_t> graph_plans = 0;
   std::atomic<bool> devices_known = false;
   std::atomic<bool> recording = false;
+  std::atomic<bool> advises = false;       // and is recording
   std::atomic<uint64_t> pool_devices = 0;  // a bit for each whose pools' reserve is kept up
   pid_t pid = 0;
   const Settings* settings = nullptr;
@@ -38,6 +40,7 @@ struct Process {
   alignas(64) Recorder recorder;
   Ledger ledger{recorder};
   StackTable stacks{recorder};
+  UseLog uses{recorder};
   Scopes scopes{recorder};
   Phases phases{scopes};
   LayerTable layers{recorder};

@@ -196,6 +196,10 @@ PythonCode CPython::describe(const char* code) const {
           {table + kBytesData, field<size_t>(table, kObjectLength)}};
 }
 
+const char* CPython::locals(const PythonFrame& frame) const {
+  return frame.frame + layout_->locals;
+}
+
 const char* CPython::argument(const PythonFrame& frame, int index) const {
   return reinterpret_cast<const char*>(field<uintptr_t>(frame.frame, layout_->locals + 8 * index) &
                                        ~uintptr_t{7});

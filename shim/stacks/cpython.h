@@ -52,6 +52,8 @@ class CPython {
   PythonText name(const char* code) const;
   // 0 if it has none.
   uint32_t line(const PythonFrame& frame) const;
+  // Where its variables lie.
+  const char* locals(const PythonFrame& frame) const;
   // Null if that has been deleted.
   const char* argument(const PythonFrame& frame, int index) const;
 

@@ -41,9 +41,9 @@ format::StackId PythonTable::find_start(const CPython& python) {
   return start != nullptr ? *start : format::StackId::none;
 }
 
-bool PythonTable::take(const CPython& python, Vec<char>& key) {
+bool PythonTable::take(const CPython& python, Vec<char>& key, format::StackId start) {
   python.walk(taken_);
-  start_ = find_start(python);
+  start_ = start != format::StackId::none ? start : find_start(python);
   for (const PythonFrame& frame : taken_) {
     const std::optional<uint32_t> code = code_number(python, frame.code);
     // The top bit, which no return address has, keeps the two kinds of frame apart.

@@ -13,8 +13,8 @@ class PythonTable {
   explicit PythonTable(Recorder& recorder) : recorder_(recorder) {}
 
   // Takes the calling thread's frames, and adds to `key` bytes that tell them from any others.
-  // False without memory.
-  bool take(const CPython& python, Vec<char>& key);
+  // `start` is the stack that their work is for, if that is known. False without memory.
+  bool take(const CPython& python, Vec<char>& key, format::StackId start = format::StackId::none);
   // Adds those frames to a stack's record.
   void encode(const CPython& python, format::Encoder& stack);
   // The stack that started the work of those frames, or else their thread.

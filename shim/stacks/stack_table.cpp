@@ -19,9 +19,11 @@ uint32_t StackTable::module(format::Bytes identity, uint64_t address) {
   return module->id + 1;
 }
 
-std::string_view StackTable::key_with_python(std::string_view trace, const CPython& python) {
+std::string_view StackTable::key_with_python(std::string_view trace, const CPython& python,
+                                             format::StackId start) {
   key_.truncate(0);
-  if (!key_.append(trace) || !python_.take(python, key_)) recorder_.lose(format::kLostMemory);
+  if (!key_.append(trace) || !python_.take(python, key_, start))
+    recorder_.lose(format::kLostMemory);
   return view(key_);
 }
 

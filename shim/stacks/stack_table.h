@@ -17,8 +17,8 @@ class StackTable {
 
   // Takes the thread's Python frames too, if there is an interpreter. The key is good while the
   // lock is held.
-  std::string_view key_of(std::string_view trace, const CPython* python) {
-    return python == nullptr ? trace : key_with_python(trace, *python);
+  std::string_view key_of(std::string_view trace, const CPython* python, format::StackId start) {
+    return python == nullptr ? trace : key_with_python(trace, *python, start);
   }
   std::optional<format::StackId> find(std::string_view key) {
     const std::optional<uint32_t> number = traces_.find(key);
@@ -29,6 +29,8 @@ class StackTable {
   format::StackId add(const Located& located, const CPython* python, bool wants_native);
   void remember(std::string_view key, format::StackId stack);
 
+  // The calling thread's Python frames alone, for other stacks to go on with.
+  format::StackId add_start(const CPython& python);
   // The calling thread's Python frames have started that thread, or made that work item.
   void note_thread(const CPython& python, uint64_t thread) {
     python_.thread_starts.set(thread, add_start(python));
@@ -44,9 +46,9 @@ class StackTable {
   MakingCache makings;
 
  private:
-  format::StackId add_start(const CPython& python);
   format::StackId intern(const format::Encoder& record, format::StackId start);
-  std::string_view key_with_python(std::string_view trace, const CPython& python);
+  std::string_view key_with_python(std::string_view trace, const CPython& python,
+                                   format::StackId start);
   uint32_t module(format::Bytes identity, uint64_t address);
 
   Recorder& recorder_;

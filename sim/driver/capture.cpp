@@ -69,6 +69,8 @@ CUstreamCaptureStatus status_of(const Stream& stream) {
 
 }  // namespace
 
+bool is_any_capturing() { return !global<Captures>().empty(); }
+
 void refuse_unsafe_call() {
   const Thread& thread = this_thread();
   if (thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;

@@ -1,6 +1,7 @@
 #include "sim/driver/context.h"
 
 #include "sim/driver/block.h"
+#include "sim/driver/record.h"
 #include "sim/driver/stream.h"
 
 namespace sim {
@@ -49,6 +50,7 @@ void activate(Context& context) {
                           {CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT, 2048},
                           {CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 64},
                           {CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0}};
+  record_contexts(++context.device.contexts);
   context.id = next_id();
   context.active = true;
 }
@@ -57,7 +59,7 @@ void tear_down(Context& context) {
   destroy_objects_of(context);
   free_blocks_of(context);
   context.state = {};
-  context.active = false;
+  if (std::exchange(context.active, false)) --context.device.contexts;
 }
 
 void destroy_created(Context& context) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "sim/driver/past_oom.h"
 #include "sim/driver/pool.h"
 #include "sim/driver/record.h"
 #include "sim/usage/usage.h"
@@ -20,11 +21,16 @@ void Device::set_occupied(size_t bytes) {
   publish_usage(index, bytes);
 }
 
-bool Device::make_room(size_t bytes) {
+bool Device::make_room(size_t bytes, bool may_be_tried_again) {
   if (bytes > free_bytes()) trim_pools(*this);
   if (bytes <= free_bytes()) return true;
   record_caveat(Caveat::context_size_assumed);
-  return false;
+  constexpr size_t past_any_card = size_t{1} << 46;
+  if (!goes_past_oom() || bytes > past_any_card ||
+      (may_be_tried_again && is_first_try_of_a_pool(*this)))
+    return false;
+  is_past_its_end = true;
+  return true;
 }
 
 void Device::out_of_memory() const {
@@ -48,7 +54,7 @@ Device* device_at(const CUmemLocation& location) {
 bool are_peers(const Device& a, const Device& b) { return &a != &b && a.profile->datacenter; }
 
 Room::Room(Device& device, size_t bytes) : device_(&device), bytes_(bytes) {
-  if (!device.make_room(bytes)) device.out_of_memory();
+  if (!device.make_room(bytes, true)) device.out_of_memory();
   device.set_occupied(device.occupied + bytes);
 }
 

@@ -24,16 +24,22 @@ struct Device {
   const Profile* profile;
   size_t occupied = 0;  // contexts, rounded allocations and pool backing
   Context* primary = nullptr;
+  int contexts = 0;  // that are active
+  // For past_oom.h.
+  bool is_past_its_end = false;
+  std::optional<uint64_t> launches_at_refusal = {};
 
   Account& account() const { return books().devices[index]; }
-  size_t free_bytes() const { return profile->capacity - occupied; }
+  size_t free_bytes() const {
+    return profile->capacity - std::min<size_t>(occupied, profile->capacity);
+  }
   int attribute(CUdevice_attribute which) const;
 
   // The one way to change it, so that NVML knows.
   void set_occupied(size_t bytes);
 
   // Whether `bytes` more would fit, once the pools have given back what they do not use.
-  bool make_room(size_t bytes);
+  bool make_room(size_t bytes, bool may_be_tried_again = false);
 
   // Counts a failed allocation and fails the call.
   [[noreturn]] void out_of_memory() const;

@@ -8,4 +8,5 @@ driver_sources = files(
   'uploads.cpp', 'virtual_memory.cpp',
 )
 driver_sources += files('number.cpp', 'read_back.cpp', 'read_back_rules.cpp', 'source_lines.cpp')
+driver_sources += files('command.cpp', 'parameters.cpp', 'past_oom.cpp')
 driver_symbols = meson.current_source_dir() / 'exports.map'

@@ -37,6 +37,7 @@ void load(Handle* handle, const void* image, Context* owner) {
   const std::string_view ptx = ptx_text(image);
   module.target = target_of(ptx);
   module.variable_sizes = variable_sizes(ptx);
+  module.parameters.read(image);
 }
 
 // The compiler has nothing to say, so its logs are empty.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "sim/driver/context.h"
+#include "sim/driver/parameters.h"
 
 namespace sim {
 
@@ -39,6 +40,7 @@ struct Module : Object {
   Module* library = nullptr;  // if this is one context's form of it
   std::map<const Context*, std::unique_ptr<Module>> forms;  // of a library
   std::map<std::string, std::unique_ptr<Function>, std::less<>> functions;
+  Parameters parameters;
   std::map<std::string, size_t> variable_sizes;
   std::map<std::string, CUdeviceptr> variables;
 };

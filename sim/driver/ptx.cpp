@@ -49,7 +49,53 @@ void read_declaration(std::string_view line, std::map<std::string, size_t>& size
   if (variable && size > 0 && !name.empty()) sizes[std::string(name)] = size;
 }
 
+// Reads one like ".param .align 8 .b8 name[24]". After ".ptr", an alignment is that of the target.
+Parameter read_parameter(std::string_view declaration, size_t end_of_last) {
+  size_t size = 0;
+  size_t alignment = 0;
+  std::string_view last;
+  for (const std::string_view word : split(declaration, " \t\r\n[]")) {
+    const bool is_number = word[0] >= '0' && word[0] <= '9';
+    if (is_number && last == ".align") {
+      if (size == 0) alignment = number(word);
+    } else if (is_number) {
+      size = times(size, number(word));
+    } else if (word.size() > 2 && word[0] == '.' && size == 0) {
+      size = number(word.substr(2)) / 8;
+      if (size > 0) alignment = std::max(alignment, size);
+    }
+    last = word;
+  }
+  return {round_up(end_of_last, std::max<size_t>(alignment, 1)), size};
+}
+
 }  // namespace
+
+std::map<std::string, std::vector<Parameter>> kernel_parameters(std::string_view ptx) {
+  constexpr std::string_view directive = ".entry ";
+  std::map<std::string, std::vector<Parameter>> kernels;
+  for (size_t start = 0; (start = ptx.find(directive, start)) != ptx.npos;) {
+    start += directive.size();
+    const std::string_view head = ptx.substr(start, ptx.find_first_of("){", start) - start);
+    const auto words = split(head.substr(0, head.find('(')), " \t\r\n");
+    if (words.empty()) continue;
+    std::vector<Parameter> own;
+    for (const std::string_view declaration : split(head, "(,")) {
+      if (declaration.find(".param") == ptx.npos) continue;
+      own.push_back(
+          read_parameter(declaration, own.empty() ? 0 : own.back().offset + own.back().size));
+    }
+    kernels.emplace(words[0], std::move(own));
+  }
+  return kernels;
+}
+
+const void* fat_binary_named_in(std::string_view ptx) {
+  constexpr std::string_view comment = "// for gpumem's simulator, the fat binary at ";
+  return ptx.starts_with(comment)
+             ? reinterpret_cast<const void*>(number(ptx.substr(comment.size())))
+             : nullptr;
+}
 
 std::string_view ptx_text(const void* image) {
   const char* text = static_cast<const char*>(image);

@@ -14,7 +14,7 @@
 #include <string>
 
 #include "sim/driver/books.h"
-#include "sim/driver/device.h"
+#include "sim/driver/past_oom.h"
 
 namespace sim {
 namespace {
@@ -31,6 +31,7 @@ struct Record {
   Names problems;
   Names kept_files;
   Names assumptions;
+  int most_contexts = 1;
   bool with_books = false;
   std::string written;
 };
@@ -142,6 +143,8 @@ std::string to_json(const Record& record, const Machine& machine) {
   return "{\"schema\": \"gpumem.simulator/1\", \"gpu\": " + in_json(machine.profile->key) +
          field("count", machine.count) + field("pid", record.pid) +
          field("context", machine.profile->context_bytes()) +
+         field("most_contexts", record.most_contexts) +
+         ", \"past_oom\": " + (goes_past_oom() ? "true" : "false") +
          ",\n \"unimplemented\": " + list(record.unimplemented) +
          ",\n \"caveats\": " + list(record.caveats) +
          ",\n \"private_table_callers\": " + list(record.private_table_callers) +
@@ -224,6 +227,13 @@ uint64_t process_token() {
 }
 
 void record_first_use() { save(own_record()); }
+
+void record_contexts(int count) {
+  Record& record = own_record();
+  if (count <= record.most_contexts) return;
+  record.most_contexts = count;
+  save(record);
+}
 
 void record_caveat(Caveat caveat) {
   // Launches come here, so repeats must be cheap. A forked child makes no call that has a caveat.

@@ -25,6 +25,9 @@ enum class Caveat {
 };
 
 void record_first_use();
+
+// So many are active on one device.
+void record_contexts(int count);
 void record_caveat(Caveat caveat);
 void record_unimplemented(const char* function);
 void record_note(Note list, const char* text);

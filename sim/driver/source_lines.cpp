@@ -1,20 +1,17 @@
 #include "sim/driver/source_lines.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <map>
 #include <span>
 
 #include "sim/driver/call.h"
+#include "sim/driver/command.h"
 #include "sim/driver/record.h"
 
 namespace sim {
@@ -45,38 +42,12 @@ CodeAddress code_at(uintptr_t address) {
           search.address};
 }
 
-// What the command prints; nothing if it cannot be started.
-std::string output_of(std::vector<std::string> command) {
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return "";
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  pid_t child = 0;
-  const bool started =
-      posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  std::string output;
-  char buffer[4096];
-  while (const ssize_t count = read(ends[0], buffer, sizeof buffer)) {
-    if (count < 0 && errno != EINTR) break;
-    if (count > 0) output.append(buffer, count);
-  }
-  close(ends[0]);
-  while (started && waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
-  return output;
-}
-
 // analyzer/cli/source_lines.cpp describes the answer. It is short if the command failed.
 std::vector<SourceLines> ask_for_lines(const std::vector<CodeAddress>& calls) {
-  const char* gpumem = std::getenv("GPUMEM_COMMAND");
-  std::vector<std::string> command{gpumem ? gpumem : "", "--source-lines"};
+  std::vector<std::string> command{"--source-lines"};
   for (const auto& [path, offset] : calls)
     command.insert(command.end(), {path, std::to_string(offset)});
-  const std::string answer = output_of(command);
+  const std::string answer = output_of_gpumem(command);
   std::vector<SourceLines> all;
   SourceLines lines;
   for (size_t start = 0, end = 0; (end = answer.find('\0', start)) != answer.npos;

@@ -70,6 +70,8 @@ void refuse_unsafe_call();
 // For a call that cannot be captured: fails, and invalidates the capture, if `stream` is in one.
 void refuse_if_capturing(Stream& stream);
 
+bool is_any_capturing();
+
 // Each capturing stream of `context`; with `blocking_only`, each that the legacy stream waits for.
 std::vector<Stream*> capturing_streams(const Context& context, bool blocking_only);
 

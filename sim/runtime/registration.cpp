@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/runtime/fat_binary.h"
+#include "sim/fat_binary.h"
 #include "sim/runtime/runtime.h"
 
 namespace sim::runtime {
@@ -65,14 +65,26 @@ T* look_up(std::unordered_map<const void*, T*> Registry::* table, const void* ke
 
 Binary& binary_at(void** handle) { return *reinterpret_cast<Binary*>(handle); }
 
-// The simulated driver reads only an image's target and the sizes of its variables, and cannot read
-// those from a compressed fat binary. So it is given PTX that declares them.
+// The newest architecture, up to the device's own, that a fat binary has code for. CUB and Thrust
+// choose their tuning and scratch sizes by it.
+unsigned best_architecture(const void* wrapper, unsigned capability) {
+  unsigned best = 0;
+  for (const CodeImage& image : images_of(fat_binary_bytes(wrapper))) {
+    if (image.architecture <= capability) best = std::max(best, image.architecture);
+  }
+  return best ? best : capability;
+}
+
+// The simulated driver needs an image's target and the sizes of its variables at once. So that it
+// need not unpack the fat binary for those, it is given PTX that declares them.
 std::string declarations_of(const Binary& binary) {
   int major = 0;
   int minor = 0;
   driver::cuDeviceComputeCapability(&major, &minor, 0);
   const unsigned target = best_architecture(binary.wrapper, major * 10 + minor);
-  std::string ptx = ".version 8.0\n.target sm_" + std::to_string(target) + "\n";
+  std::string ptx = "// for gpumem's simulator, the fat binary at " +
+                    std::to_string(reinterpret_cast<uintptr_t>(binary.wrapper)) +
+                    "\n.version 8.0\n.target sm_" + std::to_string(target) + "\n";
   for (const Variable& variable : binary.variables) {
     ptx += ".global .b8 " + variable.name + "[" + std::to_string(variable.size) + "];\n";
   }

@@ -3,73 +3,6 @@
 const CHART_HELP =
   "Drag to zoom, or Ctrl and the wheel. With the keyboard: + and − zoom, Shift and the arrows move, 0 shows all.";
 
-// The stretch of time that all of a page's timelines show.
-class View {
-  constructor(duration) {
-    this.charts = [];
-    this.caption = element("span", {
-      class: "faint small",
-      role: "status",
-      "aria-label": "Time shown",
-    });
-    this.resize(duration);
-  }
-
-  resize(duration) {
-    this.duration = Math.max(1.01 * duration, 1000);
-    this.show(0, this.duration);
-  }
-
-  show(start, end) {
-    const length = clamp(end - start, Math.max(100, this.duration * 1e-12), this.duration);
-    this.start = clamp(start, 0, this.duration - length);
-    this.end = this.start + length;
-    const text = (time) => timeText(Math.round(time), length / 100);
-    fill(
-      this.caption,
-      `${text(this.start)} to ${text(this.end)}`,
-      length < this.duration && ` of ${timeText(this.duration, this.duration / 100)}`,
-    );
-    for (const chart of this.charts) chart.draw();
-  }
-
-  // Unless they span most of the run.
-  showAround(times) {
-    const [start, end] = [Math.min(...times), Math.max(...times)];
-    const margin = Math.max((end - start) / 12, this.duration / 200);
-    if (times.length > 0 && end - start < 0.6 * this.duration)
-      this.show(start - margin, end + margin);
-  }
-
-  // About that time if it is in view, or else about the middle.
-  zoom(factor, about) {
-    if (!(about >= this.start && about <= this.end)) about = (this.start + this.end) / 2;
-    this.show(about - (about - this.start) * factor, about + (this.end - about) * factor);
-  }
-
-  move(part) {
-    const step = (this.end - this.start) * part;
-    this.show(this.start + step, this.end + step);
-  }
-
-  reveal(time) {
-    const half = (this.end - this.start) / 2;
-    if (time < this.start || time > this.end) this.show(time - half, time + half);
-  }
-
-  controls(focusTime = () => NaN) {
-    return element(
-      "span",
-      { class: "group" },
-      button("+", () => this.zoom(0.5, focusTime()), "Zoom in"),
-      button("−", () => this.zoom(2, focusTime()), "Zoom out"),
-      button("←", () => this.move(-0.25), "Earlier"),
-      button("→", () => this.move(0.25), "Later"),
-      button("Whole run", () => this.show(0, this.duration)),
-    );
-  }
-}
-
 class Chart {
   // `source` has scene() and tip(painter, column), and may have pick(moment, time) and step(key).
   constructor(label, height, view, source) {
@@ -83,7 +16,7 @@ class Chart {
       onpointerup: (event) => this.onUp(event),
       onpointercancel: () => this.endDrag(),
       onpointerleave: () => (this.tip.hidden = true),
-      ondblclick: () => view.show(0, view.duration),
+      ondblclick: () => view.showAll(),
       onwheel: (event) => this.onWheel(event),
       onkeydown: (event) => this.onKey(event),
     });
@@ -149,7 +82,7 @@ class Chart {
     if (this.dragFrom == null) return;
     const ends = [this.dragFrom, this.xOf(event)].sort((a, b) => a - b);
     this.endDrag();
-    if (ends[1] - ends[0] > 4) return this.view.show(...ends.map((x) => this.painter.timeAt(x)));
+    if (ends[1] - ends[0] > 4) return this.view.show(...ends.map((x) => this.painter.placeAt(x)));
     const column = this.columnOf(event);
     this.source.pick?.(
       this.painter.stackColumns[column],
@@ -171,7 +104,7 @@ class Chart {
     const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (event.key === "+" || event.key === "=") view.zoom(0.5, about);
     else if (event.key === "-") view.zoom(2, about);
-    else if (event.key === "0") view.show(0, view.duration);
+    else if (event.key === "0") view.showAll();
     else if (direction && (event.shiftKey || !this.source.step)) view.move(direction / 4);
     else if (!this.source.step?.(event.key)) return;
     event.preventDefault();

@@ -1,6 +1,7 @@
 // Paints a timeline on a canvas. A scene has:
 //
 //   stack    {track, series}, or null        lines    [{track, colour, dashed, scale}]
+//   wouldBe  a track to draw over a faded stack, or null
 //   isLineOffScale, if the lines may run off the top
 //   capacity {bytes, text}, or null          spans    {names, rows}, or null
 //   markers  [{time, text, isFailure}]       picked   a time, or null
@@ -27,13 +28,14 @@ class Painter {
     this.pen.font = "11px system-ui, sans-serif";
     this.pen.textBaseline = "middle";
     this.styles = getComputedStyle(canvas);
-    Object.assign(this, { scene, start: view.start, end: view.end });
+    Object.assign(this, { scene, axis: view.axis, start: view.start, end: view.end });
     this.width = width - MARGIN.left - MARGIN.right;
     this.floor = MARGIN.top + plotHeight;
 
     const columnsOf = ({ track, scale = 1 }) =>
-      track.columns(this.start / scale, this.end / scale, this.width);
+      track.columns((column) => this.timeAt(MARGIN.left + column) / scale, this.width);
     this.stackColumns = scene.stack && columnsOf(scene.stack);
+    this.wouldBeColumns = scene.wouldBe && columnsOf({ track: scene.wouldBe });
     this.lineColumns = scene.lines.map(columnsOf);
     const highest = (track, columns) =>
       columns.reduce((most, moment) => Math.max(most, track.level(moment)), 1);
@@ -45,12 +47,20 @@ class Painter {
     this.top = 1.04 * top;
   }
 
+  xOfPlace(place) {
+    return MARGIN.left + ((place - this.start) / (this.end - this.start)) * this.width;
+  }
+
+  placeAt(x) {
+    return this.start + ((x - MARGIN.left) / this.width) * (this.end - this.start);
+  }
+
   x(time) {
-    return MARGIN.left + ((time - this.start) / (this.end - this.start)) * this.width;
+    return this.xOfPlace(this.axis.placeOf(time));
   }
 
   timeAt(x) {
-    return this.start + ((x - MARGIN.left) / this.width) * (this.end - this.start);
+    return this.axis.timeAt(this.placeAt(x));
   }
 
   y(bytes) {
@@ -80,7 +90,10 @@ class Painter {
     this.pen.beginPath();
     this.pen.rect(MARGIN.left - 1, 0, this.width + MARGIN.right, 1e4);
     this.pen.clip();
+    this.pen.globalAlpha = this.scene.wouldBe ? 0.3 : 1;
     if (this.scene.stack) this.paintStack();
+    this.pen.globalAlpha = 1;
+    if (this.scene.wouldBe) this.paintWouldBe();
     this.scene.lines.forEach((line, number) => {
       this.paintLine(line, this.lineColumns[number]);
     });
@@ -102,11 +115,11 @@ class Painter {
       this.use("var(--faint)");
       this.text(roundSize(bytes), MARGIN.left - 6, y, "right");
     }
-    const tick = timeStep(((this.end - this.start) * 100) / this.width, this.end);
-    for (let time = Math.ceil(this.start / tick) * tick; time <= this.end; time += tick) {
-      const x = Math.round(this.x(time)) + 0.5;
+    const tick = this.axis.tickStep(((this.end - this.start) * 100) / this.width, this.end);
+    for (let place = Math.ceil(this.start / tick) * tick; place <= this.end; place += tick) {
+      const x = Math.round(this.xOfPlace(place)) + 0.5;
       this.line(x, this.floor, x, this.floor + 4);
-      if (x < right - 24) this.text(timeText(time, tick), x, this.floor + 12, "center");
+      if (x < right - 24) this.text(this.axis.text(place, tick), x, this.floor + 12, "center");
     }
   }
 
@@ -126,6 +139,16 @@ class Painter {
       this.pen.lineTo(MARGIN.left + this.width, this.floor);
       this.pen.fill();
     }
+  }
+
+  paintWouldBe() {
+    const { pen, scene } = this;
+    this.paintLine({ track: scene.wouldBe, colour: "var(--accent)" }, this.wouldBeColumns);
+    pen.lineTo(MARGIN.left + this.width, this.floor);
+    pen.lineTo(MARGIN.left, this.floor);
+    pen.globalAlpha = 0.55;
+    pen.fill();
+    pen.globalAlpha = 1;
   }
 
   paintLine({ track, colour, dashed }, columns) {
@@ -198,8 +221,8 @@ class Painter {
       const repeats = shown.some(
         (other) => other.text === marker.text && Math.abs(other.x - x) < 8,
       );
-      if (marker.time >= this.start && marker.time <= this.end && !repeats)
-        shown.push({ ...marker, x });
+      const place = this.axis.placeOf(marker.time);
+      if (place >= this.start && place <= this.end && !repeats) shown.push({ ...marker, x });
     }
     const taken = [];
     for (const { x, text, isFailure } of shown) {

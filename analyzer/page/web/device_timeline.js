@@ -17,7 +17,11 @@ class DeviceTimeline {
     const { device, page } = this;
     this.level = page.levelOf(device);
     this.other = device.levels.find((level) => level !== this.level);
-    this.series = this.level.track.series(this.level.slots.map((slot) => page.nameOfSlot(slot)));
+    this.series = this.level.track.series(
+      this.level.slots.map((slot) => page.nameOfSlot(slot)),
+      page.palette,
+    );
+    this.wouldBe = page.answer.curveFor(this.level);
     this.isLineOffScale = this.other?.peak > 8 * this.level.peak;
     const { length, count } = this.level.track;
     const owner =
@@ -35,6 +39,12 @@ class DeviceTimeline {
     fill(
       this.legend,
       this.series.map(({ colour, name }) => legendEntry(colour, clipped(name, 80))),
+      this.wouldBe &&
+        legendEntry(
+          "var(--accent)",
+          `${this.wouldBe.name}: peak ${size(this.wouldBe.peak)}`,
+          "solid",
+        ),
       this.other &&
         legendEntry(
           "var(--ink)",
@@ -66,6 +76,7 @@ class DeviceTimeline {
     return {
       stack: { track: level.track, series: this.series },
       lines: this.other ? [{ track: this.other.track, colour: "var(--ink)" }] : [],
+      wouldBe: this.wouldBe?.track,
       isLineOffScale: this.isLineOffScale,
       capacity: device.capacity && {
         bytes: device.capacity,
@@ -86,7 +97,7 @@ class DeviceTimeline {
     const parts =
       moment < 0 ? [] : this.series.filter(({ values }) => values[moment] > 0).reverse();
     const when = [
-      timeText(painter.timeAt(x), (painter.end - painter.start) / 1000),
+      timeText(painter.timeAt(x), painter.timeAt(x + 1) - painter.timeAt(x)),
       ...painter.spansAt(x),
     ];
     return [
@@ -97,6 +108,12 @@ class DeviceTimeline {
         element("b", {}, `${size(this.level.track.level(moment))} ${this.level.name}`),
         other,
       ),
+      this.wouldBe &&
+        element(
+          "div",
+          {},
+          `${size(this.wouldBe.track.level(painter.wouldBeColumns[column]))} ${this.wouldBe.name}`,
+        ),
       parts.map(({ colour, name, values }) =>
         element("div", {}, legendEntry(colour, `${size(values[moment])} ${clipped(name, 70)}`)),
       ),

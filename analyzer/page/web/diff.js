@@ -178,7 +178,7 @@ class DiffPage {
     if (drawn.length === 0) return null;
     const stretch = checkbox("Stretch to the same length", false, (isStretched) => {
       this.set({ isStretched });
-      this.view.show(0, this.view.duration);
+      this.view.showAll();
     });
     return element(
       "section",

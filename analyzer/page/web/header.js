@@ -38,8 +38,8 @@ function pageSwitches() {
   return [exact, dark];
 }
 
-// `drawCards()` gives the devices' elements.
-function headerSection(data, drawCards) {
+// `drawCards()` gives the devices' elements. `answer` comes before all else.
+function headerSection(data, drawCards, answer = null) {
   const { sentence, lines, failed, outcome, secondOutcome } = data.verdict;
   const linesOf = (kind) => data.banners.find((banner) => banner.kind === kind)?.lines ?? [];
   const cards = element("div", { class: "cards", hidden: data.devices.length === 0 });
@@ -55,6 +55,7 @@ function headerSection(data, drawCards) {
     "section",
     { "aria-label": "Verdict" },
     element("div", { class: "bar" }, command, pageSwitches()),
+    answer,
     element("h1", { class: failed && "failed" }, sentence),
     lines.map((line) => element("p", {}, line)),
     linesOf("unreliable").length > 0 &&

@@ -17,7 +17,10 @@ class HolderPanel {
     });
     this.found = element("span", { role: "status", "aria-label": "Found" });
     this.flame = new Flame(kind.describe, kind.classOf);
-    const names = ["site", "called from", "scope", "library"].map((name) => [name, "text"]);
+    const names = ["site", "called from", "scope", "layer", "library"].map((name) => [
+      name,
+      "text",
+    ]);
     this.table = new Table("Sites", [...names, ...kind.columns], names.length + kind.key);
     const hide = checkbox("Hide framework frames", true, (checked) => {
       this.hidesFrameworks = checked;
@@ -73,7 +76,7 @@ class HolderPanel {
       if (query && !frames.some(matches) && !has(site.scope) && !has(site.library)) continue;
       foundWeight += weight;
       foundValue += value;
-      const key = `${site.own} ${site.library} ${site.scope}`;
+      const key = `${site.own} ${site.library} ${site.scope} ${site.layer}`;
       const sums = rows.get(key)?.figures ?? [];
       rows.set(key, { site, figures: figures.map((figure, at) => figure + (sums[at] ?? 0)) });
     }
@@ -84,6 +87,7 @@ class HolderPanel {
       site.label,
       sites.caller(site),
       site.scope,
+      site.layer,
       site.library,
       ...kind.cells(site, figures),
     ];

@@ -6,6 +6,59 @@ function seriesColour(number) {
   return number < MOST_SERIES ? `var(--series-${number})` : "var(--series-rest)";
 }
 
+// Each type of memory has its own colour, on every page.
+const TYPE_COLOURS = new Map([
+  ["parameters", 0],
+  ["updater state", 6],
+  ["parameter gradients", 2],
+  ["KV cache", 7],
+  ["activations", 1],
+  ["cached", 5],
+  ["activation gradients", 4],
+  ["working", 3],
+]);
+
+// Gives a name the same colour in every chart, as far as the colours go.
+class Palette {
+  constructor() {
+    this.numbers = new Map();
+  }
+
+  colour(series) {
+    const named = series.filter(({ isRest }) => !isRest);
+    const fixed = (name) => TYPE_COLOURS.get(name) ?? this.numbers.get(name);
+    const taken = new Set();
+    const waiting = named.filter((one) => {
+      const number = fixed(one.name);
+      if (number === undefined || taken.has(number)) return true;
+      taken.add(number);
+      one.colour = `var(--series-${number})`;
+      return false;
+    });
+    const given = new Set(this.numbers.values());
+    for (const one of waiting) {
+      const free = [...Array(MOST_SERIES + 1).keys()].filter((number) => !taken.has(number));
+      const number = free.find((each) => !given.has(each)) ?? free[0];
+      if (one.name === "other") continue;
+      taken.add(number);
+      if (!this.numbers.has(one.name)) this.numbers.set(one.name, number);
+      one.colour = `var(--series-${number})`;
+    }
+    return series.map((one) => ({ colour: "var(--series-rest)", ...one }));
+  }
+}
+
+// In sorted numbers; -1 if there is none.
+function lastNotAfter(numbers, value) {
+  let [low, high] = [0, numbers.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (numbers[middle] <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
 class Sites {
   constructor({ texts, frames, nodes, sites }) {
     this.nodes = nodes;
@@ -16,7 +69,8 @@ class Sites {
       kind: isOwn ? (isPython ? "python" : "native") : "framework",
       language: isPython ? "Python" : "native",
     }));
-    this.all = sites.map(([label, scope, library, whole, own, isCounted]) => ({
+    this.all = sites.map(([label, scope, library, whole, own, isCounted, layer]) => ({
+      layer: texts[layer],
       label: texts[label],
       scope: texts[scope],
       library: texts[library],
@@ -82,13 +136,7 @@ class Track {
 
   // The last that is not after that time.
   momentAt(time) {
-    let [low, high] = [0, this.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (this.times[middle] <= time) low = middle + 1;
-      else high = middle;
-    }
-    return low - 1;
+    return lastNotAfter(this.times, time);
   }
 
   highestOf(first, last) {
@@ -108,12 +156,12 @@ class Track {
     return [this.times[first], this.times[last]];
   }
 
-  // The highest moment in each of so many equal stretches, so that no spike falls between two.
-  columns(start, end, count) {
+  // The highest moment in each of so many stretches, so that no spike falls between two.
+  columns(startOf, count) {
     const columns = new Int32Array(count);
-    let first = this.momentAt(start - 0.5);
+    let first = this.momentAt(startOf(0) - 0.5);
     for (let column = 0; column < count; column++) {
-      const last = this.momentAt(start + ((end - start) * (column + 1)) / count);
+      const last = this.momentAt(startOf(column + 1));
       columns[column] = this.highestOf(first, last);
       first = last;
     }
@@ -131,7 +179,7 @@ class Track {
   }
 
   // The names that ever held the most, the steadiest first, and then the rest as one.
-  series(nameOfSlot) {
+  series(nameOfSlot, palette) {
     const names = [...new Set(nameOfSlot)];
     const numbers = new Map(names.map((name, number) => [name, number]));
     const numberOfSlot = nameOfSlot.map((name) => numbers.get(name));
@@ -155,7 +203,10 @@ class Track {
     const series = shown.map((number) => ({ name: names[number], most: most[number] }));
     const rest = order.slice(MOST_SERIES);
     if (rest.length > 0)
-      series.push({ name: rest.length === 1 ? names[rest[0]] : `${grouped(rest.length)} more` });
+      series.push({
+        name: rest.length === 1 ? names[rest[0]] : `${grouped(rest.length)} more`,
+        isRest: !TYPE_COLOURS.has(names[rest[0]]) || rest.length > 1,
+      });
     for (const one of series) one.values = new Float64Array(this.length);
 
     const seriesOfSlot = numberOfSlot.map((number) =>
@@ -175,9 +226,6 @@ class Track {
       values.reduce((sum, value, at) => sum + Math.abs(value - (values[at - 1] ?? 0)), 0) / most;
     const top = series.slice(0, shown.length).map((one) => [wobble(one), one]);
     top.sort(([a], [b]) => a - b);
-    return [...top.map(([, one]) => one), ...series.slice(shown.length)].map((one, number) => ({
-      ...one,
-      colour: seriesColour(number),
-    }));
+    return palette.colour([...top.map(([, one]) => one), ...series.slice(shown.length)]);
   }
 }

@@ -61,11 +61,17 @@ class ReportPage {
     this.devices = data.devices.filter(
       (device) => device.levels.at(-1).peak > 0 || this.failuresOf(device).length > 0,
     );
-    this.stacking = "site";
+    const slots = this.devices.flatMap((device) => device.levels[0].slots);
+    this.hasLayers = slots.some(([site]) => sites.all[site].layer);
+    this.stacking = slots.some(([, , type]) => TYPE_COLOURS.has(type)) ? "type" : "site";
+    this.palette = new Palette();
+    this.answer = new Answer(data.answer, (curve) => this.showCurve(curve));
 
     const height = (device) =>
       device.isOther ? 60 : this.devices.filter((one) => !one.isOther).length > 1 ? 120 : 210;
-    this.timelines = this.devices.map((device) => new DeviceTimeline(this, device, height(device)));
+    this.timelines = this.chartedDevices().map(
+      (device) => new DeviceTimeline(this, device, height(device)),
+    );
     this.deviceChoice = new Choice("Device", (number) => this.choose(this.devices[number], "peak"));
     this.momentChoice = new Choice("Moment", (moment) =>
       this.choose(this.device, moment, this.picked),
@@ -92,6 +98,23 @@ class ReportPage {
     redrawers.push(() => this.showHolders());
   }
 
+  // A few staging buffers beside a GPU's gigabytes are not worth a chart.
+  chartedDevices() {
+    const peakOf = (device) => device.levels.at(-1).peak;
+    const least = Math.min(Math.max(...this.devices.map(peakOf)) / 1000, 2 ** 20);
+    return this.devices.filter(
+      (device) => peakOf(device) >= least || this.failuresOf(device).length > 0,
+    );
+  }
+
+  showCurve(curve) {
+    if (curve) {
+      this.showsDriver = this.devices.some((device) => device.levels.at(-1).index === curve.level);
+      this.levelChoice.select.value = this.showsDriver ? "driver" : "pool";
+    }
+    this.restack();
+  }
+
   eventfulTimes() {
     const shown = this.devices.filter((device) => !device.isOther || this.device.isOther);
     return [
@@ -109,8 +132,11 @@ class ReportPage {
   }
 
   nameOfSlot([number, process, type]) {
-    const { label, library } = this.sites.all[number];
-    return { site: label, library, type, process: this.data.processes[process] }[this.stacking];
+    const { label, library, scope, layer: name } = this.sites.all[number];
+    const layer = [scope, name].filter(Boolean).join(": ") || label;
+    return { site: label, library, type, layer, process: this.data.processes[process] }[
+      this.stacking
+    ];
   }
 
   // `moment` is "peak", "exit", "picked" or a failure's number.
@@ -206,8 +232,23 @@ class ReportPage {
       ["site", "site"],
       ["library", "library"],
       ["type", "memory type"],
+      ...(this.hasLayers ? [["layer", "phase and layer"]] : []),
       ["process", "process"],
     ];
+    const axis = new Choice("Axis", (value) => {
+      const tracks = this.devices.flatMap((device) => device.levels.map(({ track }) => track));
+      const { duration } = this.data;
+      this.view.useAxis(
+        value === "time" ? new TimeAxis(duration) : new OrderAxis(tracks, duration),
+      );
+      if (value === "time") this.view.showAround(this.eventfulTimes());
+    }).offer(
+      [
+        ["time", "time"],
+        ["order", "event order"],
+      ],
+      "time",
+    );
     const stacking = new Choice("Stack by", (value) => {
       this.stacking = value;
       this.restack();
@@ -218,7 +259,7 @@ class ReportPage {
           ["driver", "reserved"],
         ]
       : [];
-    const level = new Choice("Show", (value) => {
+    this.levelChoice = new Choice("Show", (value) => {
       this.showsDriver = value === "driver";
       this.restack();
     }).offer(levels, this.showsDriver ? "driver" : "pool");
@@ -237,8 +278,9 @@ class ReportPage {
         { class: "bar" },
         element("h2", {}, "Over time"),
         this.view.caption,
-        level.node,
+        this.levelChoice.node,
         stacking.node,
+        axis.node,
         this.view.controls(focusTime),
       ),
       this.timelines.map(({ node }) => node),
@@ -254,7 +296,7 @@ class ReportPage {
   sections() {
     const { data } = this;
     return [
-      headerSection(data, () => data.devices.map(deviceCard)),
+      headerSection(data, () => data.devices.map(deviceCard), this.answer.node),
       this.device && [this.timelineSection(), this.panel.node],
       segmentSection(data, this.sites),
       data.tables.map(tableSection),

@@ -14,6 +14,8 @@
   X(held_elsewhere)        \
   X(layers_incomplete)     \
   X(many_failures)         \
+  X(needs_unknown)         \
+  X(no_advice)             \
   X(no_layers)             \
   X(no_live_counters)      \
   X(no_nvml)               \

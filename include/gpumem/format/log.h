@@ -7,7 +7,8 @@
 //   type | ns since the event before | site | size | address, less the one before, zigzagged
 //
 // From `untidy` on the address is written as it is, and the fields mean what EventType says.
-// Version 1 has the types up to `failure`, and version 2 those up to `placement`.
+// Version 1 has the types up to `failure`, version 2 those up to `placement`, and version 3
+// those up to `label`.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSegmentSignature = signature("gpumemLG", 3);
+inline constexpr Signature kSegmentSignature = signature("gpumemLG", 4);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
 // A packed segment has the same name and `committed`, and those bytes as one zstd frame.
 inline constexpr Signature kPackedSignature = signature("gpumemLZ", 1);
@@ -47,15 +48,30 @@ enum class EventType : uint8_t {
   scope_close = 11,  // site: the scope; size: events since it opened; address: its calls that ended
   placement = 12,    // followed by a block: an encoded Placement
   // Of the pool block that comes next. site: its layer; size: what was asked for, or 0 if that is
-  // not known; address: its Pass.
+  // not known; address: its Pass, plus kPasses times a number for its stream.
   block_origin = 13,
   // site: a layer that allocated; size: 1 in the backward pass; address: the block of its result.
   layer_return = 14,
   // site: the block's layer, or none to leave that; size: its label_number(); address: as in the
   // block's own event.
   label = 15,
+  shape = 16,  // site: that of the tensor in the pool block at this address
+
+  // These come only under --advise (uses.h).
+  thread = 17,  // site: the number of the thread that the next of these events, and blocks, are of
+  work = 18,    // site: its stack; size: 1 + its name among the kernels, or 0; address: a WorkPlace
+  // Of the work that has just begun. size: the bytes of the argument, or 0; address: in a block.
+  use = 19,
+  // site: WorkMarks; size: how many nodes of the backward pass it made; address: the first's id.
+  work_end = 20,
+  node = 21,  // size: 1 as one begins, and 0 as it ends; address: its id, or 0 if it has none
+  look = 22,  // site: a Reach; size: 1 if the model that is running is in evaluation mode
+  // Found by that look. site: a variable; size: twice the bytes of the tensor, plus 1 if it
+  // requires a gradient; address: its block.
+  held = 23,
+  collected = 24,  // Python's collector of cycles makes the next free
 };
-inline constexpr uint32_t kEventTypes = 16;
+inline constexpr uint32_t kEventTypes = 25;
 
 struct Event {
   EventType type;

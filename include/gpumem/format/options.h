@@ -26,13 +26,14 @@ struct Options {
   uint64_t limit = kNoLimit;
   StackKinds stacks;
   bool layers = false;
+  bool advises = false;
   Text step_scope;
 };
 
 struct Option {
   const char* flag;
   const char* variable;
-  const char* value_name;
+  const char* value_name;  // null for a flag, which stands for "on"
   const char* help;
   const char* default_value = nullptr;
   const char* expected = "";  // what a value has to be, for errors
@@ -46,6 +47,13 @@ bool parse_size_option(const Option& option, const char* typed, Options& options
   const uint64_t size = parse_size(typed).value_or(0);
   if (size >= option.least_size) options.*field = size;
   return size >= option.least_size;
+}
+
+template <bool Options::* field>
+bool parse_switch(const Option& /*option*/, const char* typed, Options& options) {
+  if (!is_one_of(typed, {"on", "off", "1", "0"})) return false;
+  options.*field = is_one_of(typed, {"on", "1"});
+  return true;
 }
 
 inline constexpr Option kOptions[] = {
@@ -83,12 +91,14 @@ inline constexpr Option kOptions[] = {
      .help = "Whether to follow PyTorch's layers, steps and operators",
      .default_value = "on",
      .expected = "on or off",
-     .parse =
-         [](const Option&, const char* typed, Options& options) {
-           if (!is_one_of(typed, {"on", "off", "1", "0"})) return false;
-           options.layers = is_one_of(typed, {"on", "1"});
-           return true;
-         }},
+     .parse = parse_switch<&Options::layers>},
+    {.flag = "--advise",
+     .variable = "GPUMEM_ADVISE",
+     .value_name = nullptr,
+     .help = "Also record when each block is used, to say more of what to change",
+     .default_value = "off",
+     .expected = "on or off",
+     .parse = parse_switch<&Options::advises>},
     {.flag = "--step-scope",
      .variable = "GPUMEM_STEP_SCOPE",
      .value_name = "NAME",

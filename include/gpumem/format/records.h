@@ -278,6 +278,46 @@ struct DataType {
   void fields(auto&& visit) { visit(name); }
 };
 
+// Shapes count from 1.
+struct Shape {
+  static constexpr RecordType kType = RecordType::shape;
+  uint16_t data_type;  // as in data_types.h
+  Bytes sizes;         // a number for each dimension
+
+  void fields(auto&& visit) { visit(data_type, sizes); }
+};
+
+// A way from a variable of Python's to a tensor. They count from 1.
+struct Variable {
+  static constexpr RecordType kType = RecordType::variable;
+  // As in variables.py.
+  enum Mark : uint8_t { kIsInException = 1, kIsInModel = 2 };
+  // Four texts with a NUL between each: that way, the part of it that has to be deleted to free the
+  // tensor, and the variable's function and file.
+  std::string_view texts;
+  uint8_t marks;
+
+  void fields(auto&& visit) { visit(texts, marks); }
+};
+
+// That line of generated code allocates for a module within the one that runs the code.
+struct CompiledLine {
+  static constexpr RecordType kType = RecordType::compiled_line;
+  std::string_view file;
+  uint32_t line;
+  std::string_view dotted_name;
+  std::string_view class_name;
+
+  void fields(auto&& visit) { visit(file, line, dotted_name, class_name); }
+};
+
+// The log has uses.
+struct Advised {
+  static constexpr RecordType kType = RecordType::advised;
+
+  void fields(auto&& visit) { visit(); }
+};
+
 // The process has a KV cache on that device. The open bytes are Words.
 struct KvCache {
   static constexpr RecordType kType = RecordType::kv_cache;

@@ -7,6 +7,7 @@
 // know and fields after those that it knows, so both can be added without a new version.
 // Version 1 has no stacks, scopes or in-use accounts, and its checkpoints know no holders.
 // Version 2 has no layers. In version 3 no segment is packed, and a failure has no pool's holders.
+// Version 4 has no shapes and no uses.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +17,7 @@
 
 namespace gpumem::format {
 
-inline constexpr Signature kSummarySignature = signature("gpumemSM", 4);
+inline constexpr Signature kSummarySignature = signature("gpumemSM", 5);
 
 struct SummaryHeader {
   Signature signature;
@@ -71,6 +72,10 @@ enum class RecordType : uint32_t {
   stack_start = 23,
   pool_bound = 24,
   kv_cache = 25,
+  shape = 26,
+  variable = 27,
+  compiled_line = 28,
+  advised = 29,
 };
 
 struct RecordHeader {
