@@ -1,8 +1,6 @@
 // Buffers that a program allocates by itself, in the patterns that DrGPUM (ASPLOS 2023) names.
 #include <fmt/format.h>
 
-#include <set>
-
 #include "analyzer/advice/proposal.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/report/frames.h"
@@ -30,7 +28,7 @@ class Buffers {
     std::map<replay::Group, std::vector<uint32_t>> by_site;
     for (uint32_t index = 0; index < story_.blocks.size(); ++index) {
       const Block& block = story_.blocks[index];
-      if (story_.counts(block) && !block.has_escaped)
+      if (story_.counts(block) && !block.has_escaped && is_linear(block))
         by_site[story_.run.sites.group(story_.part.process, block.site)].push_back(index);
     }
     for (const auto& [group, blocks] : by_site) {
@@ -39,13 +37,18 @@ class Buffers {
   }
 
  private:
-  // Only then are its uses seen, and the allocation the user's to move.
-  bool is_programs(const Block& block) const {
+  // Others, such as arrays, are not used through their addresses.
+  bool is_linear(const Block& block) const {
     using format::Kind;
-    const capture::SiteRecord& site = story_.summary.sites[index_of(block.site)];
-    const std::set<Kind> linear{Kind::plain, Kind::pitched, Kind::pool, Kind::pool_block};
+    const Kind kind = story_.summary.sites[index_of(block.site)].kind;
+    return kind == Kind::plain || kind == Kind::pitched || kind == Kind::pool ||
+           kind == Kind::pool_block;
+  }
+
+  // Only then is the allocation the user's to move.
+  bool is_programs(const Block& block) const {
     const report::Stack& stack = story_.stack(block);
-    if (!linear.contains(site.kind) || !report::has_own_frames(stack) ||
+    if (!report::has_own_frames(stack) ||
         story_.run.sites.maker(story_.part.process, block.site) != format::Maker::none)
       return false;
     const std::string library = stack[0].library.value_or("");

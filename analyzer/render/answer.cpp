@@ -195,7 +195,7 @@ Table tensor_table(const report::Device& device, size_t most) {
   for (size_t index = 0; tensors && index < std::min(most, tensors->size()); ++index) {
     const report::Tensor& tensor = (*tensors)[index];
     const uint64_t count = tensor.site.count.value_or(1);
-    std::string what = !tensor.shape ? human_size(tensor.site.bytes / std::max<uint64_t>(count, 1))
+    std::string what = !tensor.shape ? "shape not known"
                                      : fmt::format("{} {}", tensor.dtype.value_or("?"),
                                                    fmt::join(*tensor.shape, " x "));
     if (count > 1) what += fmt::format(", {} times", grouped(count));

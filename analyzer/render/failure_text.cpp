@@ -61,7 +61,9 @@ const report::OutOfMemory* main_failure(const report::Report& report) {
         chosen == nullptr || (chosen->pid == failure.pid && chosen->host == failure.host);
     if (!failure.recovered && same) chosen = &failure;
   }
-  return chosen != nullptr ? chosen : report.detail->out_of_memory.data();
+  // There a pool is refused only so that it gives back its cache.
+  const bool is_past_oom = report.simulated && report.simulated->past_oom;
+  return chosen != nullptr || is_past_oom ? chosen : report.detail->out_of_memory.data();
 }
 
 std::string request_text(const report::Report& report, const report::OutOfMemory& failure) {

@@ -11,9 +11,9 @@ bool gathers_weights(const report::Frame& frame) {
     return false;
   constexpr const char* kWords[] = {"all_gather", "allgather", "unshard"};
   const std::string& name = frame.function;
-  return name.find("grad") == name.npos && std::ranges::any_of(kWords, [&](const char* word) {
-           return name.find(word) != name.npos;
-         });
+  return name.find("grad") == name.npos && name.find("view") == name.npos &&
+         std::ranges::any_of(kWords,
+                             [&](const char* word) { return name.find(word) != name.npos; });
 }
 
 }  // namespace

@@ -181,8 +181,9 @@ def pytorch():
         "history": [*without_shim, *step, "history"],
         "on": step,
         "off": ["--layers", "off", *step],
+        "advise": ["--advise", *step],
     }
-    # The machine's speed drifts, so the four stay alive and take turns.
+    # The machine's speed drifts, so they all stay alive and take turns.
     with scratch() as folder:
         pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL, "text": True, "cwd": folder}
         processes = {
@@ -202,6 +203,7 @@ def pytorch():
     label = f"PyTorch step of {median(one['alone'] for one in rounds):.0f} ms, added"
     row(label, added["on"], "PyTorch's history", added["history"], "ms")
     row("  with --layers off", added["off"], "PyTorch's history", added["history"], "ms")
+    row("  with --advise", added["advise"], "PyTorch's history", added["history"], "ms")
     capture = sum(sizes.values()) - sizes["report.json"]
     label = f"capture, for each of {last['on']:,.0f} events"
     row(label, capture / last["on"], "PyTorch's snapshot", last["history"], "B")

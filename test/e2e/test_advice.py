@@ -89,7 +89,9 @@ def test_a_graphs_launch_may_use_any_buffer(gpu, wasteful):
     ids=["ptx-in-zstd", "cubin-in-lz4"],
 )
 def test_the_simulator_reads_parameters_from_packed_code(capture, tmp_path, options):
-    run = profile(capture, nvcc(tmp_path, SOURCE, *options), "freed_late", options=ADVISE)
+    program = nvcc(tmp_path, SOURCE, *options)
+    assert profile(tmp_path / "array", program, "array", options=ADVISE).sound()["advice"] == []
+    run = profile(capture, program, "freed_late", options=ADVISE)
     assert [(item["kind"], item["saves"]) for item in run.report["advice"]] == [
         ("freed_late", SMALL)
     ]

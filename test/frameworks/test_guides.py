@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, DEPS, FRAMEWORKS, ROOT, execute, existing
 
-PAGES = ["tour", "out-of-memory", "memory-grows", "will-it-fit", "cluster"]
+PAGES = ["tour", "out-of-memory", "advice", "memory-grows", "will-it-fit", "cluster"]
 # So that two ranks start for any user, on any number of cores.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": 1,

@@ -117,6 +117,18 @@ void texture() {
   sample<<<1, 1>>>(object, result);
 }
 
+// With no lines, an array and a buffer of one function have one site.
+void array() {
+  float* buffer = nullptr;
+  cudaArray_t image = nullptr;
+  const cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
+  cudaMalloc(&buffer, kSmall);
+  cudaMallocArray(&image, &format, 2048, 2048);
+  cudaMemcpy2DToArray(image, 0, 0, buffer, 8192, 8192, 2048, cudaMemcpyDeviceToDevice);
+  cudaFreeArray(image);
+  cudaFree(buffer);
+}
+
 void graph() {
   float* first = nullptr;
   cudaMalloc(&first, kSmall);
@@ -160,6 +172,7 @@ int main(int count, char** arguments) {
   PATTERN(second_peak);
   PATTERN(stored_pointer);
   PATTERN(texture);
+  PATTERN(array);
   PATTERN(graph);
   PATTERN(too_large);
   return cudaDeviceSynchronize() != cudaSuccess || cudaGetLastError() != cudaSuccess;

@@ -1,7 +1,9 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/document/encoding.h"
+#include "analyzer/render/kernel_names.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/table.h"
+#include "analyzer/report/layer_names.h"
 #include "analyzer/symbols/stacks.h"
 #include "gpumem/base/device_name.h"
 #include "gpumem/base/size.h"
@@ -137,4 +139,22 @@ TEST_CASE("the text names a library's entry point and the user's code, not what 
                             {"solve(int)", "/src/solver.cpp", 88, "train"}};
   CHECK(render::one_line({1, 1, {}, "step", stack}) ==
         "cublasCreate_v2 in libcublas.so.13 < solve at solver.cpp:88, scope step");
+}
+
+TEST_CASE("layers that repeat are named by their ranges") {
+  CHECK(report::folded_name({"layers.0.mlp", "layers.2.mlp", "layers.1.mlp"}) == "layers.0-2.mlp");
+  CHECK(report::folded_name({"0", "2", "3"}) == "{0,2-3}");
+  CHECK(report::folded_names({"layer1.0", "layer2.0", "layer1.1"}) == "layer1.0-1, layer2.0");
+}
+
+TEST_CASE("a kernel's short name keeps what tells it from the others") {
+  const std::string start = "void at::native::vectorized_elementwise_kernel<4, at::native::";
+  const std::string end = ", std::array<char*, 1ul> >(int, std::array<char*, 1ul>)";
+  const std::vector<std::string> expected{"vectorized_elementwise_kernel<FillFunctor, float>",
+                                          "vectorized_elementwise_kernel<FillFunctor, long>",
+                                          "vectorized_elementwise_kernel<CUDAFunctor_add>",
+                                          "step(float*)"};
+  CHECK(render::short_kernel_names(
+            {start + "FillFunctor<float>" + end, start + "FillFunctor<long>" + end,
+             start + "CUDAFunctor_add<float>" + end, "step(float*)"}) == expected);
 }

@@ -90,9 +90,7 @@ class Painter {
     this.pen.beginPath();
     this.pen.rect(MARGIN.left - 1, 0, this.width + MARGIN.right, 1e4);
     this.pen.clip();
-    this.pen.globalAlpha = this.scene.wouldBe ? 0.3 : 1;
     if (this.scene.stack) this.paintStack();
-    this.pen.globalAlpha = 1;
     if (this.scene.wouldBe) this.paintWouldBe();
     this.scene.lines.forEach((line, number) => {
       this.paintLine(line, this.lineColumns[number]);
@@ -143,6 +141,10 @@ class Painter {
 
   paintWouldBe() {
     const { pen, scene } = this;
+    this.use("var(--card)");
+    pen.globalAlpha = 0.65;
+    pen.fillRect(MARGIN.left, MARGIN.top, this.width, this.floor - MARGIN.top);
+    pen.globalAlpha = 1;
     this.paintLine({ track: scene.wouldBe, colour: "var(--accent)" }, this.wouldBeColumns);
     pen.lineTo(MARGIN.left + this.width, this.floor);
     pen.lineTo(MARGIN.left, this.floor);

@@ -133,7 +133,9 @@ class ReportPage {
 
   nameOfSlot([number, process, type]) {
     const { label, library, scope, layer: name } = this.sites.all[number];
-    const layer = [scope, name].filter(Boolean).join(": ") || label;
+    // A repeated layer's parts are told apart one level deep, and an optimizer's not at all.
+    const part = scope.endsWith("/optimizer") ? "" : name.replace(/(\d\}?\.[^.]+)\..*/, "$1");
+    const layer = scope ? [scope, part].filter(Boolean).join(": ") : name ? type : label;
     return { site: label, library, type, layer, process: this.data.processes[process] }[
       this.stacking
     ];

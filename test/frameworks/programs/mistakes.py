@@ -1,6 +1,6 @@
 """Memory mistakes, each with its cure: mistakes.py CASE [cured]. It prints PyTorch's own peaks.
 
-A comment `at: CASE` marks the line that the advice has to name. Each docstring says where that
+A comment `at: CASE` marks the line that the advice has to name. A docstring says where that
 kind of mistake has been reported or warned of.
 """
 
@@ -53,6 +53,7 @@ def rmsprop_temporaries():
 
 
 def validation():
+    """hszhao/semseg#60."""
     model = network()
     train(model, torch.optim.SGD(model.parameters(), 0.1), 512)
     model.eval()
@@ -98,6 +99,7 @@ def stranded():
 
 
 def stored_losses():
+    """huggingface/transformers#26275."""
     model = network().eval()
     losses = []
     for _ in range(4):
@@ -116,6 +118,7 @@ def running_total():
 
 
 def distillation():
+    """The teacher is detached, but still builds its graph."""
     student, expert = network(depth=2), network(depth=12)
     optimizer = torch.optim.SGD(student.parameters(), 0.1)
     for _ in range(3):
@@ -143,6 +146,7 @@ def phases():
 
 
 def retained_graph():
+    """hosseinshn/GradNorm#9."""
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(3):
@@ -255,7 +259,7 @@ def zeroed_gradients():
 
 
 def kept_slices():
-    """As when a first token's state is kept of each batch."""
+    """ViCCo-Group/thingsvision#150, which kept each batch's first token."""
     model = network(depth=1, classes=8192)
     firsts = []
     with torch.no_grad():
