@@ -24,6 +24,7 @@ shim_sources = files(
   'frameworks/generation.cpp',
   'frameworks/helper.cpp',
   'frameworks/jax.cpp',
+  'frameworks/module_calls.cpp',
   'frameworks/operators.cpp',
   'frameworks/pytorch.cpp',
   'frameworks/tensor_uses.cpp',

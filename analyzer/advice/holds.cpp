@@ -8,6 +8,9 @@ Holds::Holds(const Story& given) : story(given) {
   for (const Block& block : story.blocks) {
     if (std::ranges::count(block.sightings, format::Reach::deep, &Sighting::reach) > 0)
       deep_sites_.insert(block.site);
+    if (block.type != MemoryType::parameters) continue;
+    weight_sizes.insert(block.size);
+    weight_bytes += block.size;
   }
   find_statements();
   find_casts();

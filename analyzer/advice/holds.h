@@ -39,6 +39,9 @@ class Holds {
   Time statement_end(uint32_t work, size_t depth) const;
 
   const Story& story;
+  // Of the parameters of the models that ran.
+  std::set<uint64_t> weight_sizes;
+  uint64_t weight_bytes = 0;
 
  private:
   void find_statements();

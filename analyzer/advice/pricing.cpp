@@ -196,7 +196,7 @@ uint64_t Replay::smallest_room(Allocator allocator) const {
   while (room > failing + 1) {
     const uint64_t middle = failing + (room - failing) / 2;
     const Outcome outcome = play(allocator, middle);
-    if (outcome.fits) room = expands_ ? middle : std::max(failing + 1, outcome.occupied);
+    if (outcome.fits) room = expands_ ? middle : std::clamp(outcome.occupied, failing + 1, middle);
     if (!outcome.fits) failing = expands_ ? middle : std::min(room, outcome.next_room) - 1;
     if (expands_ && room - failing < kPage) break;
   }

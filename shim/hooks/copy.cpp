@@ -145,10 +145,23 @@ CUresult copy_between_arrays(auto real, CUarray to, auto to_offset, CUarray from
   return copied(real(to, to_offset, from, from_offset, bytes), to, from, bytes, stream_among(real));
 }
 
+void note_described_uses(const auto& copy) {
+  note_copy_uses(CUDA_SUCCESS, copy.dstDevice, copy.srcDevice);
+  const void* host = copy.srcMemoryType == CU_MEMORYTYPE_HOST ? copy.srcHost
+                     : copy.srcMemoryType == CU_MEMORYTYPE_UNIFIED
+                         ? host_address(Unified{copy.srcDevice})
+                         : nullptr;
+  // A table of pointers may go as one column, but hardly as a volume.
+  if (requires { copy.Depth; } || host == nullptr) return;
+  for (uint64_t row = copy.srcY; row < copy.srcY + copy.Height; ++row)
+    note_upload(static_cast<const char*>(host) + row * copy.srcPitch + copy.srcXInBytes,
+                copy.WidthInBytes);
+}
+
 CUresult copy_described(auto real, const auto* copy, auto... given) {
   const CUresult result = real(copy, given...);
   CUstream stream = stream_among(real, given...);
-  if (is_advised(result)) note_copy_uses(result, copy->dstDevice, copy->srcDevice);
+  if (is_advised(result)) note_described_uses(*copy);
   note_read_back(result, [&] {
     return copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED
                ? place_of(Unified{copy->dstDevice}) == format::kHost

@@ -218,7 +218,10 @@
 
 #define GPUMEM_ESCAPE_HOOKS(X) \
   X(cuTexObjectCreate, 4, make_texture) \
+  X(cuTexRefSetAddress, 4, bind_texture) \
   X(cuTexRefSetAddress_v2, 4, bind_texture) \
+  X(cuTexRefSetAddress2D, 4, bind_texture) \
+  X(cuTexRefSetAddress2D_v2, 4, bind_texture) \
   X(cuTexRefSetAddress2D_v3, 4, bind_texture) \
   X(cuTensorMapEncodeTiled, 12, make_tensor_map) \
   X(cuTensorMapEncodeIm2col, 15, make_tensor_map) \

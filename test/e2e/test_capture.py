@@ -247,6 +247,17 @@ def test_the_fourth_format_still_opens(tmp_path):
     assert sizes(report["out_of_memory"][0]["in_use_holders"]) == [40]
 
 
+def test_the_fifth_format_still_opens(tmp_path):
+    """It is of a PyTorch loop under --advise, whose `scores` lives until it is assigned again."""
+    kept = shutil.copytree(ROOT / "test/data/format-5", tmp_path / "capture")
+    report, saved = report_of(kept), report_of(kept / "report.json")
+    assert saved == json.loads((kept / "report.json").read_text())
+    assert figures(report["devices"][0]) == figures(saved["devices"][0])
+    [item] = [item for item in report["advice"] if item["cost"] == "none"]
+    assert item["message"].startswith("`scores` (fp32, 2048 x 8192), made at train.py:6")
+    assert item["saves"] == 2048 * 8192 * 4
+
+
 @pytest.mark.parametrize("lost", ["*.summary", "*.log"])
 def test_a_missing_file_makes_the_report_unreliable(capture, lost):
     profile(capture, *WORK)

@@ -48,8 +48,8 @@ def test_any_other_include_fails(tmp_path, file, written, included):
 
 
 def test_a_new_folder_has_to_be_drawn(tmp_path):
-    result = check(tmp_path, {"analyzer/advice/a.h": None})
-    assert result.returncode == 1 and "analyzer/advice is not in the order" in result.stderr
+    result = check(tmp_path, {"analyzer/novel/a.h": None})
+    assert result.returncode == 1 and "analyzer/novel is not in the order" in result.stderr
 
 
 def test_two_files_may_not_include_each_other(tmp_path):

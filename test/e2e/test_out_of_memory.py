@@ -77,7 +77,9 @@ def test_a_program_that_aborts_gets_the_request_and_the_holders_first(capture):
     assert "call_cuda at script.cpp" in asker
     assert "13 GiB of the card's 14.7 GiB" in total
     assert (first.split()[1], first.split()[-1], second.split()[1]) == ("7", "cache", "6")
-    assert text_of(capture).splitlines()[3].startswith("OUT OF MEMORY: the program asked for 3 GiB")
+    answer, failed = text_of(capture).split("\n\n")[1:3]
+    assert answer.startswith("Does not fit: it held 13 GiB and asked for 3 GiB more; the card has")
+    assert failed.startswith("OUT OF MEMORY: the program asked for 3 GiB")
 
 
 def test_only_the_last_of_two_failures_is_fatal(capture):
