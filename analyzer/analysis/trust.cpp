@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/render/world_text.h"
 
 namespace gpumem::analysis {
 namespace {
@@ -145,6 +146,12 @@ void add_simulation(const Capture& capture, Report& report) {
   if (std::ranges::count(capture.simulators, true, &capture::SimulatorRecord::past_oom) > 0)
     report.simulated->past_oom = true;
   add_unused_read_backs(capture, report.reasons, report.simulated->caveats);
+  for (const capture::RunRecord& run : capture.runs) {
+    if (!run.world) continue;
+    report.simulated->world = run.world;
+    if (const auto caveat = render::world_caveat(*run.world))
+      report.simulated->caveats.insert(report.simulated->caveats.begin(), *caveat);
+  }
   for (const std::string& call : unimplemented) {
     const std::string message =
         fmt::format("the simulator does not implement {}, and answered \"not supported\"", call);

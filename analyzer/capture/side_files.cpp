@@ -1,6 +1,7 @@
 #include "analyzer/capture/side_files.h"
 
 #include "analyzer/document/sealed.h"
+#include "analyzer/report/world_json.h"
 #include "gpumem/format/folder.h"
 
 namespace gpumem::capture {
@@ -24,6 +25,7 @@ void fields(auto& visit, RunRecord& value) {
   FIELD(command);
   FIELD(simulate);
   OMISSIBLE_FIELD(read_backs);
+  OMISSIBLE_FIELD(world);
   FIELD(problems);
   FIELD(code);
   FIELD(signal);

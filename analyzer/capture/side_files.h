@@ -7,6 +7,7 @@
 
 #include "analyzer/base/io.h"
 #include "analyzer/capture/nvml_record.h"
+#include "analyzer/report/world.h"
 
 namespace gpumem::capture {
 
@@ -30,6 +31,7 @@ struct RunRecord {
   std::vector<std::string> command;
   std::optional<std::string> simulate;
   std::optional<std::vector<std::string>> read_backs;  // FILE:LINE of each rule
+  std::optional<report::World> world;
   std::vector<std::string> problems;
   std::optional<int> code;  // neither of these until the program has ended
   std::optional<int> signal;

@@ -4,13 +4,19 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/trial.h"
 #include "analyzer/document/json.h"
+#include "analyzer/estimate/fewest.h"
 #include "analyzer/estimate/search.h"
 #include "analyzer/launch/scratch.h"
+#include "analyzer/launch/world.h"
 #include "analyzer/render/failure_text.h"
+#include "analyzer/render/world_text.h"
 #include "analyzer/replay/pool_layout.h"
 
 namespace gpumem::cli {
 namespace {
+
+// Without --max. A job that needs more hardly shards its memory at all.
+constexpr uint64_t kMostGpus = 4096;
 
 const report::Device& fullest_device(const report::Report& report) {
   return *std::ranges::max_element(report.devices, {}, &report::Device::peak);
@@ -113,6 +119,14 @@ void conclude_fit(const FitOptions& options, std::string name, uint64_t batch,
                                                {"runs", runs}}));
   }
   if (options.run.json == "-") return;
+  if (varies_world(options.run)) {
+    return write_output(
+        "-", fmt::format("The job fits on {} of a simulated {}: {}. {}\n",
+                         counted(batch, "GPU", "GPUs"), printable(report.simulated.value_or(report::Simulated()).gpu),
+                         peak_words(fullest_device(report)),
+                         next ? fmt::format("On {} it runs out of memory.", *next)
+                              : "No smaller number was tried."));
+  }
   name[0] = static_cast<char>(std::toupper(name[0]));
   write_output(
       "-", fmt::format("{} {} fits{}: {}. {}\n", name, batch,
@@ -122,11 +136,60 @@ void conclude_fit(const FitOptions& options, std::string name, uint64_t batch,
                             : "No larger one was tried."));
 }
 
+// When it stands for the number of ranks, that is its command's last word.
+estimate::Placeholder placeholder_of(const FitOptions& options) {
+  const RunOptions& run = options.run;
+  const bool varies = varies_world(run);
+  launch::parse_world(varies ? std::to_string(launch::kLargestWorld) : run.world_size, run.ranks,
+                      run.simulate.has_value());
+  if (!varies) return {run.command, options.vary};
+  const std::string size = run.world_size.value_or("");
+  const std::string name = estimate::Placeholder({size}, options.vary).name();
+  std::vector<std::string> words = run.command;
+  if (name != "batch" && command_line(words).find("{batch}") != std::string::npos)
+    throw Error("only one of {} and {{batch}} can vary; write a number for the other", size);
+  words.push_back(size);
+  return {words, name};
+}
+
+Trial try_and_tell(const RunOptions& run, const estimate::Placeholder& placeholder, uint64_t value,
+                   const Path& folder, Json& runs) {
+  if (!run.quiet)
+    say(fmt::format("run {}: trying {} {}", runs.size() + 1, placeholder.name(), value));
+  Trial trial = try_value(run, placeholder, value, folder);
+  runs.push_back(run_json(value, trial));
+  if (!run.quiet)
+    say(trial.fits ? "  it fits: " + peak_words(fullest_device(trial.report))
+                   : "  it runs out of memory");
+  return trial;
+}
+
+void fit_world(const FitOptions& options, const RunOptions& run,
+               const estimate::Placeholder& placeholder, estimate::Range range,
+               const Path& folder) {
+  const bool has_most = options.most || options.max_batch;
+  range.most =
+      std::min(range.most, has_most ? launch::kLargestWorld : std::max(kMostGpus, range.least));
+  estimate::Fewest search(range, launch::cards_of_host(run.simulate.value_or("")));
+  report::Report best;
+  Json runs = Json::array();
+  while (const std::optional<uint64_t> size = search.next()) {
+    Trial trial = try_and_tell(run, placeholder, *size, folder, runs);
+    search.tried(*size, trial.fits);
+    if (trial.fits || !search.fitting()) best = std::move(trial.report);
+  }
+  if (const std::optional<uint64_t> found = search.fitting())
+    return conclude_fit(options, placeholder.name(), *found, search.failing(), best, runs);
+  std::ranges::for_each(render::failure_lines(best), say);
+  throw Error("the job does not fit even on {}",
+              counted(search.failing().value_or(0), "GPU", "GPUs"));
+}
+
 }  // namespace
 
 int fit(const FitOptions& options) {
   RunOptions run = options.run;
-  const estimate::Placeholder placeholder(run.command, options.vary);
+  const estimate::Placeholder placeholder = placeholder_of(options);
   const std::string& name = placeholder.name();
   const estimate::Range range = range_of(options);
   run.whole_generations = !run.steps;
@@ -138,17 +201,19 @@ int fit(const FitOptions& options) {
   if (create_directories(folder, error); error)
     throw Error("cannot make {}: {}", folder.string(), error.message());
   if (run.json) check_writable(*run.json);
+  if (varies_world(run)) {
+    fit_world(options, run, placeholder, range, folder);
+    return 0;
+  }
 
   estimate::Search search(placeholder, range);
   report::Report best;
   Json runs = Json::array();
   while (const std::optional<uint64_t> batch = search.next()) {
-    if (!run.quiet) say(fmt::format("run {}: trying {} {}", runs.size() + 1, name, *batch));
-    Trial trial = try_value(run, placeholder, *batch, folder);
-    runs.push_back(run_json(*batch, trial));
-    if (!run.quiet)
-      say(trial.fits ? "  it fits: " + peak_words(fullest_device(trial.report))
-                     : "  it runs out of memory");
+    Trial trial = try_and_tell(run, placeholder, *batch, folder, runs);
+    // Later runs start with the ranks that this one turned out to need.
+    const auto world = trial.report.simulated ? trial.report.simulated->world : std::nullopt;
+    if (world && world->chosen && !run.ranks) run.ranks = render::wider_choice(*world);
     if (trial.fits) {
       note_fitting(search, *batch, trial);
       best = std::move(trial.report);

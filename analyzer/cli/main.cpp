@@ -7,6 +7,7 @@
 #include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
+#include "analyzer/launch/world.h"
 #include "gpumem/format/options.h"
 #include "gpumem/format/shared_counters.h"
 
@@ -144,6 +145,8 @@ class CommandLine {
     try {
       if (name == "--source-lines") return source_lines(std::span(arguments).subspan(1));
       if (name == "--unpack") return unpack();
+      if (name == "--start-ranks")
+        return launch::start_ranks({arguments.begin() + 1, arguments.end()});
       if (action == actions_.end() && !name.starts_with('-')) throw unknown_command(name);
       if (name == "run" || name == "fit")
         split_off_program(arguments, name == "run" ? run_ : fit_.run);
@@ -254,7 +257,7 @@ class CommandLine {
             [this] { return fit(fit_); });
     command.footer(
         "PROGRAM comes last, with a {name} for the number to find: gpumem fit python train.py "
-        "{batch}");
+        "{batch}\nWith --world-size {gpus} it finds the fewest GPUs.");
     add_text(command, "-o,--output", fit_.run.output, "DIR",
              "Keep each run's capture and output there");
     command.add_flag("--overwrite", fit_.run.overwrite, "Replace earlier ones in that folder");

@@ -13,6 +13,7 @@
 #include "analyzer/launch/program.h"
 #include "analyzer/launch/read_backs.h"
 #include "analyzer/launch/simulation.h"
+#include "analyzer/launch/world.h"
 #include "analyzer/page/page.h"
 #include "analyzer/render/json.h"
 #include "analyzer/render/text.h"
@@ -157,10 +158,15 @@ int run(const RunOptions& options) {
   const launch::StopRule rule = export_settings(options);
   const std::optional<gates::Gates> gates = prepare_gates(options);
   const std::vector<std::string> read_backs = export_read_backs(options);
-  if (options.simulate) launch::preload_simulator(*options.simulate);
-  launch::preload_shim();
-  const Path program = launch::find_program(options.command[0]);
   capture::RunRecord record;
+  record.world =
+      launch::parse_world(options.world_size, options.ranks, options.simulate.has_value());
+  if (options.simulate) {
+    launch::preload_simulator(record.world ? launch::export_world(*record.world, *options.simulate)
+                                           : *options.simulate);
+  }
+  launch::preload_shim();
+  Path program = launch::find_program(options.command[0]);
   record.command = options.command;
   if (!read_backs.empty()) record.read_backs = read_backs;
   if (const auto obstacle = launch::why_not_preloadable(program))
@@ -187,8 +193,10 @@ int run(const RunOptions& options) {
   const launch::Sampling sampling =
       launch::prepare_sampling(folder, identity.origin.view(), options.simulate.has_value());
   launch::Stopper stopper(rule, folder);
+  std::vector<std::string> command = options.command;
+  if (record.world) launch::prepare_ranks(*record.world, program, command);
   const launch::Ending ending =
-      launch::run_child(program, options.command,
+      launch::run_child(program, command,
                         names_a_descriptor(options.json) || names_a_descriptor(options.html),
                         stopper, sampling, grace_of(options, gates));
   const report::Exit& exit = ending.exit;
@@ -202,6 +210,7 @@ int run(const RunOptions& options) {
       record.problems.emplace_back("a process used CUDA but could not write to the capture folder");
     }
     note_ending(ending, stopper, rule, identity.origin.view(), record);
+    if (record.world) launch::conclude_world(*record.world, status == 0, record.problems);
     for (const std::string& line : stopper.conclude()) say(line);
     capture::write_run_record(folder, identity.origin.view(), record);
     report::Report report = conclude(options, folder, gates ? gates->warmup : 0);

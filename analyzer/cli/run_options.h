@@ -20,6 +20,8 @@ struct RunOptions {
   std::optional<std::string> log_placement;  // "1" for standard error, or a file
   std::optional<std::string> simulate;
   std::optional<std::string> values;
+  std::optional<std::string> world_size;
+  std::optional<std::string> ranks;
   std::vector<std::string> read_backs;
   std::optional<std::string> memory_growth;
   std::optional<std::string> steps;
@@ -44,6 +46,9 @@ inline constexpr LaunchOption kLaunchOptions[] = {
      "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ..."},
     {"--values", &RunOptions::values, "typical|worst",
      "What the simulator takes unknown values to be (default: typical)"},
+    {"--world-size", &RunOptions::world_size, "N",
+     "Simulate a job of N ranks by running only some of them"},
+    {"--rank", &RunOptions::ranks, "R[,R...]", "The ranks of that job to run (default: 0)"},
     {"--memory-growth", &RunOptions::memory_growth, "on|off",
      "Whether TensorFlow and JAX take memory as they need it"},
     {"--timeout", &RunOptions::timeout, "SECONDS", "Stop the program after that long"},

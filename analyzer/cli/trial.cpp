@@ -11,6 +11,7 @@
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/render/text.h"
+#include "analyzer/render/world_text.h"
 #include "gpumem/format/folder.h"
 
 namespace gpumem::cli {
@@ -74,14 +75,29 @@ void show_end(const Path& log) {
   for (const std::string& line : lines) say("  | " + line);
 }
 
+const char* remedy_for_failure(const RunOptions& options,
+                               const estimate::Placeholder& placeholder) {
+  if (varies_world(options)) return "; if the job has no such size, give --min or --multiple-of";
+  return placeholder.is_length() ? "; if the model has no such length, give --min or --max" : "";
+}
+
 }  // namespace
+
+bool varies_world(const RunOptions& options) {
+  return options.world_size && options.world_size->starts_with('{');
+}
 
 Trial try_value(RunOptions options, const estimate::Placeholder& placeholder, uint64_t value,
                 const Path& folder) {
   const std::string what = fmt::format("{} {}", placeholder.name(), value);
   Trial trial{folder / fmt::format("{}-{}", placeholder.name(), value), {}};
   const Path log = trial.capture.string() + ".log";
+  const RunOptions given = options;
   options.command = placeholder.command_with(value);
+  if (varies_world(options)) {
+    options.world_size = options.command.back();
+    options.command.pop_back();
+  }
   options.output = trial.capture;
   options.json.reset();
   options.quiet = options.is_trial = true;
@@ -101,11 +117,18 @@ Trial try_value(RunOptions options, const estimate::Placeholder& placeholder, ui
       render::fatal_out_of_memory(report, status == 0 ? expected : render::Expected()),
       [](const report::OutOfMemory* failure) { return failure->device.starts_with("GPU"); });
   if (ran_out) return trial;
+  const auto world = report.simulated ? report.simulated->world : std::nullopt;
+  if (world && render::why_too_few_ranks(*world)) {
+    RunOptions wider = given;
+    wider.ranks = render::wider_choice(*world);
+    wider.overwrite = true;
+    if (!given.quiet) say("  the ranks differ, so it runs again with --rank " + *wider.ranks);
+    return try_value(wider, placeholder, value, folder);
+  }
   if (status != 0) {
     show_end(log);
-    throw Error(
-        "at {} the program {}, and not for lack of GPU memory{}", what, render::outcome(report),
-        placeholder.is_length() ? "; if the model has no such length, give --min or --max" : "");
+    throw Error("at {} the program {}, and not for lack of GPU memory{}", what,
+                render::outcome(report), remedy_for_failure(given, placeholder));
   }
   if (report.unreliable) throw Error("the run at {} is unreliable: {}", what, report.reasons.at(0));
   if (report.detail && report.detail->stopped == "timeout")

@@ -14,6 +14,9 @@ struct Trial {
   bool fits = false;
 };
 
+// Whether the placeholder stands for the number of ranks.
+bool varies_world(const RunOptions& options);
+
 // Leaves NAME-N and NAME-N.log in the folder. Throws if the program fails for another reason than
 // running out of GPU memory, or gpumem cannot tell.
 Trial try_value(RunOptions options, const estimate::Placeholder& placeholder, uint64_t value,

@@ -17,6 +17,7 @@ analyzer_sources += files(
   'simulation.cpp',
   'step_watch.cpp',
   'stopper.cpp',
+  'world.cpp',
 )
 
 # Apart, so that nothing else of the analyzer sees NVIDIA's headers.

@@ -2,6 +2,7 @@
 
 #include "analyzer/document/yaml.h"
 #include "analyzer/render/site_json.h"
+#include "analyzer/report/world_json.h"
 #include "gpumem/base/files.h"
 
 // In the namespace of the types, where the encoder looks for their fields.
@@ -17,6 +18,7 @@ void fields(auto& visit, Simulated& value) {
   FIELD(caveats);
   OMISSIBLE_FIELD(context);
   OMISSIBLE_FIELD(past_oom);
+  OMISSIBLE_FIELD(world);
 }
 
 void fields(auto& visit, Memory& value) {

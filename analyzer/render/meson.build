@@ -13,4 +13,5 @@ analyzer_sources += files(
   'table.cpp',
   'text.cpp',
   'untracked_text.cpp',
+  'world_text.cpp',
 )

@@ -5,6 +5,7 @@
 
 #include "analyzer/base/strings.h"
 #include "analyzer/render/table.h"
+#include "analyzer/render/world_text.h"
 
 namespace gpumem::render {
 namespace {
@@ -146,6 +147,9 @@ std::optional<std::string> why_incomplete(const report::Report& report, const Ex
   for (const report::Finding& finding : report.findings) {
     if (finding.kind == FindingKind::steps_not_reached || finding.kind == FindingKind::rank_failed)
       return finding.message;
+  }
+  if (report.simulated && report.simulated->world) {
+    if (auto why = why_too_few_ranks(*report.simulated->world)) return why;
   }
   const auto left = those_of(
       report.left_running, [&](const Command& command) { return !expected.may_be_left(command); });

@@ -14,6 +14,7 @@
 #include "analyzer/report/pool.h"
 #include "analyzer/report/site.h"
 #include "analyzer/report/untracked.h"
+#include "analyzer/report/world.h"
 #include "gpumem/format/finding.h"
 
 namespace gpumem::report {
@@ -28,6 +29,7 @@ struct Simulated {
   std::vector<std::string> caveats;
   std::optional<uint64_t> context = {};  // what one takes of a card
   std::optional<bool> past_oom = {};     // only if so
+  std::optional<World> world = {};
 };
 
 // All unknown when no CUDA use was seen.

@@ -6,6 +6,8 @@ CUDA, and only then wraps the operators. docs/architecture.md has the design.
 
 from __future__ import annotations
 
+import functools
+import os
 import sys
 from collections.abc import Callable
 
@@ -23,6 +25,7 @@ class ImportWatch:
         watchers.extend([watcher for watcher in waiting if not watcher()])
 
 
+@functools.lru_cache(maxsize=None)
 def start() -> None:
     from . import driver
 
@@ -52,3 +55,7 @@ def wait_for_cuda() -> bool:
 
 watchers.append(wait_for_cuda)
 sys.meta_path.insert(0, ImportWatch)
+if "GPUMEM_WORLD_FOLDER" in os.environ:
+    from .world_imports import Finder
+
+    sys.meta_path.insert(1, Finder)

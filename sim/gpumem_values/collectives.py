@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from . import compute, driver, reads, shadows, stand_ins
+from . import compute, driver, reads, shadows, stand_ins, world
 from .following import Step, privately
 from .shadows import NOTHING, Bytes, Contents, MiB, address_of
 from .signature import tensors_in
@@ -18,7 +18,7 @@ from .stand_ins import Tensor, is_float
 # Metrics and flags, but not a model's parameters.
 MOST_FLOAT_BYTES = 16 << 10
 # The stand-in moves 1 MiB for each rank.
-MOST_INTEGER_BYTES = 16 * MiB
+MOST_INTEGER_BYTES = min(max(16, world.SIZE), 256) * MiB
 
 
 def is_small(tensor: Tensor) -> bool:
@@ -73,7 +73,7 @@ def collective(step: Step) -> Any:
                 publish(tensor)
             if not outputs and not any(is_float(one.dtype) for one in inputs):
                 # The other ranks will take these for known.
-                reads.reached_host(assumed)
+                reads.reached_host(assumed.difference(world.senders_missed(assumed)))
     result = step.run()
     with privately():
         if is_moved:

@@ -12,7 +12,7 @@ library.gpumem_sim_move.argtypes = [c_void_p, c_void_p, c_size_t]
 library.gpumem_sim_answer.argtypes = [c_int64]
 library.gpumem_sim_launches.restype = POINTER(c_uint64)
 
-CAVEAT, ASSUMPTION = 1, 4
+CAVEAT, PROBLEM, ASSUMPTION = 1, 2, 4
 
 
 def note(kind: int, text: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from . import collectives, reads
+from . import collectives, reads, world
 from .following import Step, following, thread, unscale
 from .shadows import address_of, table
 from .signature import KEY, Signature
@@ -35,6 +35,8 @@ RULES: dict[str, Callable[[Step], Any]] = {
     **reads.RULES,
     "_amp_foreach_non_finite_check_and_unscale_": unscale,
 }
+
+ALSO_WRAPPED = {"aten::copy_", "c10d::monitored_barrier_"}
 
 libraries: dict[str, Any] = {}
 looked_at: set[str] = set()
@@ -87,7 +89,7 @@ def make_kernel(name: str) -> Callable[..., Any]:
                 rule, is_unknown = rule_for(found), shortcut_for(found)
                 op = found
             keys, is_cuda = routes.get(name_of(keys)) or find_route(keys)
-            if not is_cuda:
+            if not is_cuda and not (world.IS_PARTIAL and op.namespace == "c10d"):
                 return op.call(keys, args, kwargs)
             if may_be_more:
                 wrap_new_operators()
@@ -134,6 +136,10 @@ def shortcut_for(op: Signature) -> Callable[[Any], bool]:
 
 
 def rule_for(op: Signature) -> Callable[[Step], Any]:
+    if op.namespace == "c10d" and world.IS_PARTIAL:
+        from . import world_operators
+
+        return world_operators.collective
     if op.namespace == "c10d":
         return collectives.collective
     return RULES.get(op.name, following) if op.namespace == "aten" else following
@@ -156,7 +162,7 @@ def wrap_new_operators() -> None:
     may_be_more = False
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     for name in set(torch._C._dispatch_get_all_op_names()) - looked_at:
-        if not (has_kernel(name, "CUDA") or name == "aten::copy_"):
+        if not (has_kernel(name, "CUDA") or name in ALSO_WRAPPED):
             continue
         looked_at.add(name)
         if PASSED_OVER.fullmatch(name) or has_kernel(name, "BackendSelect"):

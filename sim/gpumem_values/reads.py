@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from . import compute, driver, rules, shadows, stand_ins
+from . import compute, driver, rules, shadows, stand_ins, world
 from .following import Step, following, privately, thread
 from .stand_ins import Tensor, Value
 
@@ -42,6 +42,8 @@ def reached_host(assumed: frozenset[str]) -> None:
         return
     if any(ACCEPTED.search(linecache.getline(file, line)) for _, file, line in stack):
         return
+    for sender in world.senders_missed(assumed).values():
+        raise world.lack_of(sender, "a number")
     if len(told) == MOST_PLACES:
         return driver.note(driver.CAVEAT, "More places read values back than could be listed.")
     told.add((assumed, stack))

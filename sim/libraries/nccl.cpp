@@ -8,17 +8,33 @@
 #include <cstring>
 #include <utility>
 
+#include "sim/libraries/nccl_world.h"
+
 namespace sim::libraries {
 namespace {
 
-// 16 channels, each with a buffer of 10 MiB in either direction.
-constexpr size_t buffer_bytes = 320 * MiB;
 constexpr int no_color = -1;
 
 struct UniqueId {
   uint64_t token;
   char host[120];
 };
+
+// How every version of ncclConfig_t begins.
+struct CommConfig {
+  size_t size;
+  unsigned magic;
+  unsigned version;
+  int blocking;
+  int cluster_size;
+  int min_ctas;
+  int max_ctas;
+};
+
+ChannelLimits limits_in(const CommConfig* config) {
+  if (!config || config->size < sizeof *config) return {};
+  return {config->min_ctas, config->max_ctas};
+}
 
 thread_local int group_depth = 0;
 thread_local std::vector<Exchange>* group = nullptr;
@@ -33,6 +49,7 @@ UniqueId new_id() {
 std::string name_for(uint64_t token) { return "gpumem-nccl-" + std::to_string(token); }
 
 std::string name_for(const UniqueId& id) {
+  if (is_partial_world()) return "";
   if (std::strncmp(id.host, new_id().host, sizeof id.host) != 0) {
     unimplemented("an NCCL communicator over several hosts");
     fail(Outcome::unsupported);
@@ -41,35 +58,58 @@ std::string name_for(const UniqueId& id) {
 }
 
 // On the current device.
-Comm start(std::string name, int rank, int ranks) {
-  require(rank >= 0 && rank < ranks);
+Comm start(std::string name, int rank, std::vector<int> members, ChannelLimits limits) {
   const Comm comm = std::make_shared<Communicator>();
   comm->name = std::move(name);
   comm->rank = rank;
-  comm->ranks = ranks;
+  comm->ranks = static_cast<int>(members.size());
   comm->device = use_device();
   check(DRIVER(cuCtxGetCurrent)(&comm->context));
-  if (ranks > 1) {
-    add_caveat("NCCL's buffers were guessed: 320 MiB a rank in each communicator.");
-    comm->buffers.emplace(buffer_bytes);
+  if (is_partial_world()) {
+    comm->name = name_for(std::hash<std::string>()(name_of_new(members)));
+    note_joined();
   }
-  comm->links = std::make_unique<Links>(comm->name, rank, ranks);
+  std::vector<int> hosts;
+  for (int peer = 0; peer < comm->ranks; ++peer) {
+    hosts.push_back(host_of(members[peer]));
+    if (runs(members[peer])) comm->running.push_back(peer);
+  }
+  comm->members = std::move(members);
+  comm->memory.emplace(std::move(hosts), rank, limits);
+  comm->links = std::make_unique<Links>(comm->name, comm->link_of(rank),
+                                        static_cast<int>(comm->running.size()));
   return comm;
 }
 
 // No rank goes on, and perhaps ends, before all have reached it.
 Exchange meeting(const Comm& comm) {
-  return {[comm] { comm->links->connect(); },
+  return {[comm] {
+            comm->links->connect(
+                [&](int link) { return has_ended(comm->members[comm->running[link]]); });
+          },
           [comm] {
-            for (int peer = 0; peer < comm->ranks; ++peer) comm->links->receive(peer);
+            for (const int peer : comm->running) comm->links->receive(comm->link_of(peer));
           }};
 }
 
-void join(Comm** result, std::string name, int rank, int ranks) {
-  Comm*& handle = deref(result);
-  const Comm comm = start(std::move(name), rank, ranks);
+void join_as(Comm** result, const Comm& comm) {
   submit(meeting(comm));
-  handle = new Comm(comm);
+  *result = new Comm(comm);
+}
+
+void join(Comm** result, std::string name, int rank, int ranks, ChannelLimits limits) {
+  require(result && rank >= 0 && rank < ranks);
+  join_as(result, start(std::move(name), rank, members_of_new(rank, ranks), limits));
+}
+
+void split_in_partial_world(const Communicator& parent, int color, Comm** result,
+                            ChannelLimits limits) {
+  *result = nullptr;
+  if (color == no_color) return;
+  const std::vector<int> members = members_of_split();
+  const auto rank = std::ranges::find(members, parent.members[parent.rank]) - members.begin();
+  const InContext in_context(parent.context);
+  join_as(result, start("", static_cast<int>(rank), members, limits));
 }
 
 struct Choice {
@@ -77,7 +117,7 @@ struct Choice {
   int key;
 };
 
-void finish_split(Communicator& parent, Choice own, Comm** result) {
+void finish_split(Communicator& parent, Choice own, Comm** result, ChannelLimits limits) {
   std::vector<std::pair<int, int>> members;
   for (int peer = 0; peer < parent.ranks; ++peer) {
     Choice choice{};
@@ -91,7 +131,7 @@ void finish_split(Communicator& parent, Choice own, Comm** result) {
   const auto before = [&](auto member) { return member < std::pair(own.key, parent.rank); };
   const InContext in_context(parent.context);
   join(result, name_for(std::hash<std::string>()(path)),
-       static_cast<int>(std::ranges::count_if(members, before)), static_cast<int>(members.size()));
+       static_cast<int>(std::ranges::count_if(members, before)), static_cast<int>(members.size()), limits);
 }
 
 void start_group() {
@@ -153,16 +193,16 @@ int ncclGetUniqueId(UniqueId* id) {
   return nccl([&] { deref(id) = new_id(); });
 }
 
+int ncclCommInitRankConfig(Comm** comm, int ranks, UniqueId id, int rank, const CommConfig* config) {
+  return nccl([&] { join(comm, name_for(id), rank, ranks, limits_in(config)); });
+}
+
 int ncclCommInitRank(Comm** comm, int ranks, UniqueId id, int rank) {
-  return nccl([&] { join(comm, name_for(id), rank, ranks); });
+  return ncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
 }
 
-int ncclCommInitRankConfig(Comm** comm, int ranks, UniqueId id, int rank) {
-  return ncclCommInitRank(comm, ranks, id, rank);
-}
-
-int ncclCommInitRankScalable(Comm** comm, int ranks, int rank, int, const UniqueId* ids) {
-  return nccl([&] { join(comm, name_for(deref(ids)), rank, ranks); });
+int ncclCommInitRankScalable(Comm** comm, int ranks, int rank, int, const UniqueId* ids, const CommConfig* config) {
+  return nccl([&] { join(comm, name_for(deref(ids)), rank, ranks, limits_in(config)); });
 }
 
 int ncclCommInitAll(Comm** comms, int ranks, const int* devices) {
@@ -175,7 +215,7 @@ int ncclCommInitAll(Comm** comms, int ranks, const int* devices) {
       CUcontext context = nullptr;
       check(DRIVER(cuDevicePrimaryCtxRetain)(&context, devices ? devices[rank] : rank));
       const InContext in_context(context);
-      made.push_back(start(name, rank, ranks));
+      made.push_back(start(name, rank, members_of_new(rank, ranks), {}));
     }
     start_group();
     for (const Comm& comm : made) submit(meeting(comm));
@@ -184,15 +224,17 @@ int ncclCommInitAll(Comm** comms, int ranks, const int* devices) {
   });
 }
 
-int ncclCommSplit(Comm* comm, int color, int key, Comm** result) {
+int ncclCommSplit(Comm* comm, int color, int key, Comm** result, const CommConfig* config) {
   return nccl([&] {
     require(result != nullptr);
+    const ChannelLimits limits = limits_in(config);
+    if (is_partial_world()) return split_in_partial_world(*deref(comm), color, result, limits);
     const Choice own{color, key};
     submit({[own, parent = deref(comm)] {
               const std::string message(reinterpret_cast<const char*>(&own), sizeof own);
               for (int peer = 0; peer < parent->ranks; ++peer) parent->links->send(peer, message);
             },
-            [own, result, parent = *comm] { finish_split(*parent, own, result); }});
+            [own, result, limits, parent = *comm] { finish_split(*parent, own, result, limits); }});
   });
 }
 

@@ -1,5 +1,8 @@
 // NCCL's transfers. Small ones really cross between ranks, since programs steer by them. A large
 // one gives zeros, and waits for no other rank.
+//
+// A rank that does not run is taken to send what a running one does. Where it is the only sender,
+// nothing arrives, and the output stays as it was.
 #include "sim/libraries/nccl.h"
 #include "sim/private_calls.h"
 
@@ -24,6 +27,7 @@ struct Transfer {
   bool may_send = true;   // a send or a receive is only half of a transfer, even within one rank
   bool may_receive = true;
 
+  bool is_half() const { return !may_send || !may_receive; }
   size_t bytes() const { return count * nccl_element_bytes(type); }
   bool sends(int rank) const { return may_send && (sender == everyone || sender == rank); }
   bool receives(int rank) const {
@@ -42,18 +46,42 @@ void lose(char* output, size_t size) {
   move(output, nullptr, size);
 }
 
-void send_pieces(const Communicator& comm, const Transfer& t) {
-  if (!t.sends(comm.rank) || t.bytes() > largest_carried) return;
-  std::string input(t.bytes() * (t.scatters ? comm.ranks : 1), '\0');
-  move(input.data(), t.input, input.size());
+// Among hundreds of ranks, even a parameter's shards are small. Objects are gathered as integers.
+bool is_carried(const Communicator& comm, const Transfer& t) {
+  if (t.bytes() > largest_carried) return false;
+  if (t.sender != everyone) return true;
+  const bool is_metric = t.op != no_reduction && !t.scatters && t.bytes() <= 16 << 10;
+  return is_metric || t.bytes() * comm.ranks <= (nccl_is_integer(t.type) ? 256 : 16) * MiB;
+}
+
+void connect_for(Communicator& comm, const Transfer& t) {
+  if (!comm.memory) return;
+  const bool is_all_reduce = t.op != no_reduction && t.receiver == everyone && !t.scatters;
+  if (is_all_reduce) return comm.memory->before_all_reduce(t.bytes());
+  // NCCL makes an all-to-all, a gather and a scatter out of sends and receives.
+  if (t.op != no_reduction || (t.receiver == everyone && !t.scatters))
+    return comm.memory->before_collective();
   for (int peer = 0; peer < comm.ranks; ++peer) {
+    if (t.sends(comm.rank) && (t.receiver == everyone || t.receiver == peer))
+      comm.memory->before_send(peer);
+    if (t.receives(comm.rank) && (t.sender == everyone || t.sender == peer))
+      comm.memory->before_receive(peer);
+  }
+}
+
+void send_pieces(Communicator& comm, const Transfer& t) {
+  if (!t.sends(comm.rank) || !is_carried(comm, t)) return;
+  std::string piece(t.bytes(), '\0');
+  for (const int peer : comm.running) {
     if (t.receiver != everyone && t.receiver != peer) continue;
-    comm.links->send(peer, input.substr(t.scatters ? peer * t.bytes() : 0, t.bytes()));
+    move(piece.data(), t.input + (t.scatters ? peer * t.bytes() : 0), t.bytes());
+    comm.links->send(comm.link_of(peer), piece);
+    if (t.is_half() && peer == comm.rank) comm.sent_to_itself = piece;
   }
 }
 
 std::string receive_piece(const Communicator& comm, const Transfer& t, int peer) {
-  std::string piece = comm.links->receive(peer);
+  std::string piece = comm.links->receive(comm.link_of(peer));
   if (piece.size() == t.bytes()) return piece;
   const std::string problem = std::string("the ranks disagreed on the size of an ") + t.name +
                               ", perhaps because it came from a kernel, which did not run";
@@ -63,15 +91,23 @@ std::string receive_piece(const Communicator& comm, const Transfer& t, int peer)
 
 void receive_pieces(const Communicator& comm, const Transfer& t) {
   if (!t.receives(comm.rank)) return;
-  if (t.bytes() > largest_carried) {
+  if (!is_carried(comm, t)) {
     if (t.sender == comm.rank && t.input == t.output) return;
     const bool gathers = t.sender == everyone && t.op == no_reduction;
     return lose(t.output, t.bytes() * (gathers ? comm.ranks : 1));
   }
-  std::vector<std::string> pieces;
-  for (int peer = 0; peer < comm.ranks; ++peer) {
-    if (t.sender == everyone || t.sender == peer) pieces.push_back(receive_piece(comm, t, peer));
+  if (t.sender != everyone && !comm.is_running(t.sender)) {
+    // An all-to-all that the program makes of sends and receives.
+    if (t.is_half() && comm.sent_to_itself.size() == t.bytes())
+      move(t.output, comm.sent_to_itself.data(), t.bytes());
+    return;
   }
+  std::vector<std::string> received;
+  for (const int peer : comm.running) {
+    if (t.sender == everyone || t.sender == peer) received.push_back(receive_piece(comm, t, peer));
+  }
+  std::vector<std::string_view> pieces(t.sender == everyone ? comm.ranks : 1, received[0]);
+  for (int peer = 1; peer < std::ssize(pieces); ++peer) pieces[peer] = received[comm.link_of(peer)];
   if (t.op != no_reduction) {
     const auto result = reduce(pieces, t.type, t.op);
     return result ? move(t.output, result->data(), t.bytes()) : lose(t.output, t.bytes());
@@ -88,6 +124,7 @@ int transfer(Comm* handle, CUstream stream, const Transfer& t) {
     require(t.receiver >= everyone && t.receiver < comm->ranks);
     if (t.bytes() == 0) return;
     const InContext in_context(comm->context);
+    connect_for(*comm, t);
     launch(t.name, stream);
     auto capture = CU_STREAM_CAPTURE_STATUS_NONE;
     check(DRIVER(cuStreamIsCapturing)(stream, &capture));

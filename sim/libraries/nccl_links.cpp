@@ -92,13 +92,13 @@ void Links::close() {
   changed_.notify_all();
 }
 
-void Links::connect() {
+void Links::connect(const std::function<bool(int peer)>& will_never_come) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (int peer = 0; peer < std::ssize(outgoing_); ++peer) {
     while ((outgoing_[peer] = open_socket(name_, peer, ::connect)) < 0) {
       std::unique_lock lock(mutex_);
       changed_.wait_for(lock, std::chrono::milliseconds(5));
-      if (closed_ || inboxes_[peer].ended || std::chrono::steady_clock::now() > deadline) {
+      if (closed_ || inboxes_[peer].ended || will_never_come(peer) || std::chrono::steady_clock::now() > deadline) {
         fail(Outcome::peer_failed);
       }
     }

@@ -4,6 +4,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -20,7 +21,7 @@ class Links {
   ~Links();
 
   // Waits until every rank listens, and sends each an empty greeting.
-  void connect();
+  void connect(const std::function<bool(int peer)>& will_never_come);
 
   // These fail if the peer has gone, or after `close`.
   void send(int peer, const std::string& message);

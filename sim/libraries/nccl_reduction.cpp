@@ -24,8 +24,8 @@ T combine(T a, T b, int op) {
 }
 
 template <class T>
-std::string reduce_as(const std::vector<std::string>& buffers, int op) {
-  std::string result = buffers[0];
+std::string reduce_as(const std::vector<std::string_view>& buffers, int op) {
+  std::string result(buffers[0]);
   for (size_t at = 0; at < result.size(); at += sizeof(T)) {
     T total;
     std::memcpy(&total, &result[at], sizeof total);
@@ -48,7 +48,9 @@ size_t nccl_element_bytes(int type) {
   return bytes[type];
 }
 
-std::optional<std::string> reduce(const std::vector<std::string>& buffers, int type, int op) {
+bool nccl_is_integer(int type) { return type <= u64; }
+
+std::optional<std::string> reduce(const std::vector<std::string_view>& buffers, int type, int op) {
   if (op > average) return std::nullopt;
   switch (type) {
     case i8: return reduce_as<int8_t>(buffers, op);

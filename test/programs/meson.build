@@ -19,7 +19,7 @@ endforeach
 foreach name : ['host', 'routes']
   executable(name, name + '.c', kwargs: program_options)
 endforeach
-foreach name : ['dlsym_tool', 'interposer', 'own_loader']
+foreach name : ['dlsym_tool', 'interposer', 'nccl_version', 'own_loader']
   shared_module(name, name + '.c', kwargs: program_options)
 endforeach
 
