@@ -14,6 +14,7 @@
 #include "analyzer/render/layer_text.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/untracked_text.h"
+#include "analyzer/render/world_text.h"
 
 namespace gpumem::render {
 namespace {
@@ -223,6 +224,9 @@ std::vector<std::string> summary_lines(const report::Report& report) {
     std::ranges::move(holder_lines(report, name), std::back_inserter(lines));
   }
   for (const report::Finding& finding : report.findings) lines.push_back(finding.message);
+  if (report.simulated && report.simulated->world) {
+    if (const auto caveat = world_caveat(*report.simulated->world)) lines.push_back(*caveat);
+  }
   // Whoever gave a rule has to learn at once what came of it.
   if (report.simulated) {
     std::ranges::copy_if(

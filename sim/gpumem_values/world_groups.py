@@ -125,13 +125,16 @@ def receive_objects(receive: Function, given: dict[str, Any]) -> Any:
     raise world.lack_of(source, "an object, such as the shapes of a pipeline's stage,")
 
 
-def alone(gloo: Any) -> Any:
-    """Gloo would wait for every rank. So each has one of its own, and world_host.py does the rest."""
+def unconnected(gloo: Any) -> Any:
+    """Gloo would wait for every rank. world_host.py does its work, so it need never connect."""
+    is_lazy = "lazy_init" in gloo.create_default_device.__doc__
 
     class ProcessGroupGloo(gloo):  # type: ignore[misc]
-        def __init__(self, *_: Any, **__: Any) -> None:
-            os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-            super().__init__(torch.distributed.HashStore(), 0, 1)
+        def __init__(self, _: Any, rank: int, size: int, *__: Any, **___: Any) -> None:
+            os.environ.update(GLOO_SOCKET_IFNAME="lo", TORCH_GLOO_LAZY_INIT="1")
+            # Before PyTorch 2.8, nothing but the backend itself looks at its place.
+            place = (rank, size) if is_lazy else (0, 1)
+            super().__init__(torch.distributed.HashStore(), *place)
             backends.append(self)
 
     backends: list[Any] = []
@@ -143,10 +146,10 @@ def change(module: Any) -> None:
     c10d = module
     handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
     handlers.update(dict.fromkeys(["env", "tcp", "file"], meet))
-    torch.distributed.TCPStore = SharedStore
+    sys.modules["torch.distributed"].TCPStore = SharedStore
     c10d._store_based_barrier = lambda *_, **__: None
     if hasattr(c10d, "ProcessGroupGloo"):
-        c10d.ProcessGroupGloo = alone(c10d.ProcessGroupGloo)
+        c10d.ProcessGroupGloo = unconnected(c10d.ProcessGroupGloo)
     around("_new_process_group_helper")(new_group)
     around("split_group")(split_group)
     around("broadcast_object_list")(broadcast_objects)

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import functools
 import pickle
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -63,8 +64,20 @@ def from_one(name: str, sender: int, receivers: list[int], tensors: list[Tensor]
         raise world.lack_of(sender, "a number")
 
 
+def name_of(reduction: Any) -> str:
+    kinds = torch.distributed.ReduceOp
+    if hasattr(kinds, "unbox"):
+        return str(kinds.unbox(reduction).op.name)
+    # An older PyTorch hides it from a kernel, but not in the function that made the call.
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    chosen = getattr(frame.f_locals.get("opts"), "reduceOp", None)
+    return "SUM" if chosen is None else str(chosen.op.name)
+
+
 def reduced(values: Sequence[Tensor], how: Any) -> Tensor:
-    name = torch.distributed.ReduceOp.RedOpType(how.op()).name
+    name = name_of(how)
     total = functools.reduce(REDUCTIONS["SUM" if name == "AVG" else name], values)
     return total / len(values) if name == "AVG" else total
 
@@ -98,6 +111,11 @@ def exchange(op: str, given: dict[str, Any], group: Any, members: list[int]) -> 
         raise world.refusal(f"Gloo's {op.strip('_')} cannot be answered for ranks that do not run")
 
 
-def completed(group: Any) -> Any:
-    """The work of an operator that has nothing left to do."""
-    return group._get_backend(torch.device("cpu")).barrier().boxed()
+@functools.lru_cache(maxsize=1)
+def lone_group() -> Any:
+    return torch.distributed.ProcessGroupGloo(None, 0, 1)
+
+
+def completed(results: list[Tensor]) -> Any:
+    """The work of an operator that has nothing left to do. DDP asks it for its results."""
+    return (lone_group().broadcast(results) if results else lone_group().barrier()).boxed()

@@ -29,19 +29,28 @@ def receive_nothing(tensor: Tensor, sender: int, is_broadcast: bool) -> None:
     shadows.store(tensor, find, before.waiting)
 
 
+def fill_in(outputs: list[Tensor], members: list[int]) -> None:
+    """A list may be gathered by a transfer from each rank, and so lack those of the absent."""
+    answering = world.answering_for(members)
+    sent = {rank: shadows.snapshot(outputs[members.index(rank)]) for rank in set(answering)}
+    for tensor, member, rank in zip(outputs, members, answering):
+        if member == rank:
+            continue
+        if tuple(tensor.shape) != sent[rank].layout.size:
+            receive_nothing(tensor, member, False)
+        elif sent[rank].contents is not None:
+            shadows.store(tensor, sent[rank].value, sent[rank].waiting)
+
+
 def on_gloo(step: Step, given: dict[str, Any], group: Any, members: list[int]) -> Any:
     name = step.op.name
     if "barrier" not in name and any(one.is_cuda for one in tensors_in(step.args)):
         raise world.refusal("Gloo can be answered for only on the CPU; use NCCL for a GPU's tensors")
     with privately(), torch.no_grad():
         world_host.exchange(name, given, group, members)
-    # With one rank these change nothing, and their work has the result that DDP asks it for.
-    if name in ("allreduce_", "broadcast_"):
-        args = (*step.args[:2], 0, *step.args[3:]) if name == "broadcast_" else step.args
-        return step.op.call(step.keys, args, step.kwargs)
     if name == "monitored_barrier_":
         return None
-    work = world_host.completed(group)
+    work = world_host.completed(step.args[0] if name == "allreduce_" else [])
     return (step.args[0], work) if step.op.has_several_results else work
 
 
@@ -69,4 +78,8 @@ def collective(step: Step) -> Any:
                 for tensor in tensors_in(step.args[0]):
                     receive_nothing(tensor, sender, name == "broadcast_")
             return result
-    return collectives.collective(step)
+    result = collectives.collective(step)
+    if name in ("allgather_", "gather_") and (outputs := list(tensors_in(step.args[0]))):
+        with privately():
+            fill_in(outputs, members)
+    return result
