@@ -7,6 +7,7 @@ autocast and tensor subclasses have all had their turn, and PyTorch's kernels st
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -190,6 +191,19 @@ def stop() -> None:
         libraries.popitem()[1].reset()
 
 
+def mend_unsigned_items() -> None:
+    """Before PyTorch 2.9, no kernel in Python can return a number of 2**63 or more."""
+    if torch.__version__ >= "2.9":
+        return
+    plain = Tensor.item
+
+    @functools.wraps(plain)
+    def item(self: Any) -> Any:
+        return plain(self.view(torch.int64)) % 2**64 if self.dtype is torch.uint64 else plain(self)
+
+    Tensor.item = item
+
+
 def start() -> None:
     code = make_kernel("").__code__
     if hasattr(frames, "set_code_exec_strategy"):
@@ -198,5 +212,6 @@ def start() -> None:
     else:
         frames.skip_code(code)
     wrap_new_operators()
+    mend_unsigned_items()
     atexit.register(stop)
     os.register_at_fork(after_in_child=stop)

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from . import driver
 
@@ -45,6 +46,11 @@ def lack_of(rank: int, what: str) -> RuntimeError:
 def senders_missed(assumed: Iterable[str]) -> dict[str, int]:
     found = (re.fullmatch(NOT_SENT.format(r"(\d+)"), one) for one in assumed)
     return {match[0]: int(match[1]) for match in found if match}
+
+
+def is_placeholder(tensor: Any) -> bool:
+    """Programs make room for a number that is to come with a 0 or a -1."""
+    return not tensor.is_floating_point() and not (tensor.long() > 0).any()
 
 
 def note_joined() -> None:

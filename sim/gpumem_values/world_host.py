@@ -58,7 +58,9 @@ def from_one(name: str, sender: int, receivers: list[int], tensors: list[Tensor]
     elif sender in world.RUNNING:
         for tensor, value in zip(tensors, collect(world_store.shared(name), sender, tensors)):
             tensor.copy_(value)
-    elif all(is_float(one.dtype) or (len(receivers) > 1 and one.any()) for one in tensors):
+    elif all(is_float(one.dtype) for one in tensors) or (
+        len(receivers) > 1 and not any(map(world.is_placeholder, tensors))
+    ):
         driver.note(driver.CAVEAT, f"On the CPU, it was assumed that {world.SAME}.")
     else:
         raise world.lack_of(sender, "a number")

@@ -1,4 +1,4 @@
-"""Changes PyTorch's modules for `--world-size` as each is imported, before any other sees it."""
+"""Changes libraries' modules for `--world-size` as each is imported, before any other sees it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 CHANGED_BY = {
     "torch.distributed.distributed_c10d": ".world_groups",
     "torch.distributed.launcher.api": ".world_launcher",
+    "deepspeed.runtime.zero.utils": ".world_deepspeed",
 }
 
 

@@ -22,7 +22,7 @@ def receive_nothing(tensor: Tensor, sender: int, is_broadcast: bool) -> None:
 
     def find() -> Value:
         held = before.value()
-        if is_kept and (is_float(held.tensor.dtype) or held.tensor.any()):
+        if is_kept and not world.is_placeholder(held.tensor):
             return Value(held.tensor, held.assumed | {world.SAME})
         return Value(torch.zeros_like(held.tensor), frozenset([world.NOT_SENT.format(sender)]))
 

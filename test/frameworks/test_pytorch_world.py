@@ -36,3 +36,10 @@ def test_what_only_an_absent_rank_knows_is_an_error_that_names_it(capture, torch
     # The program caught them all.
     assert run.report["unreliable"]
     assert run.report["simulated"]["world"]["others"] == [0, 1, 33, 49]
+
+
+@pytest.mark.cuda12
+def test_a_seed_of_64_bits_can_be_read(capture, torch_python):
+    """torchtitan shares its seed like this."""
+    code = "import torch; print(torch.tensor([-1]).cuda().cpu().view(torch.uint64).item())"
+    assert int(profile(capture, torch_python, "-c", code).stdout) == 2**64 - 1

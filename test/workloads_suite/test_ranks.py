@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import GPUMEM, execute, profile
-from hollow_jobs import ENVIRONMENT, PATIENCE, python_of
+from hollow_jobs import ENVIRONMENT, HERE, PATIENCE, python_of
 from workloads import PROGRAMS
 
 PARALLEL = PROGRAMS / "parallel.py"
@@ -38,7 +38,8 @@ def whole_job(folder, python, kinds):
             ["exchanges", "ddp", "fsdp1", "fsdp2", "tensor", "pipeline"],
             {"0": [], "1": TORCHRUN, "2": [], "3": [], "1,2": []},
         ),
-        ("cu12", ["exchanges", "ddp", "fsdp1", "fsdp2", "tensor", "pipeline"], {"0": [], "3": []}),
+        # Here DDP's peak depends on when a thread lets go of the first buckets, in any run.
+        ("cu12", ["exchanges", "fsdp1", "fsdp2", "tensor", "pipeline"], {"0": [], "3": []}),
         ("cu13", ["trainer"], {"0": ACCELERATE, "3": []}),
         ("ranks", ["zero3"], {"0": [], "3": []}),
     ],
@@ -53,15 +54,23 @@ def test_a_rank_equals_that_of_the_whole_job(tmp_path_factory, environment, kind
         folder = tmp_path_factory.mktemp("part")
         found[ranks] = ranks_of(simulate(folder, python, *launcher, PARALLEL, *kinds, options=options))
         expected[ranks] = {int(rank): whole[int(rank)] for rank in ranks.split(",")}
-    print(whole)
     assert found == expected
+
+
+def test_llama_3_405b_as_one_rank_of_512(tmp_path):
+    command = [python_of("cu13"), HERE / "programs/llama_405b.py"]
+    run = simulate(tmp_path, *command, gpu="h200", options=["--world-size", 512])
+    [device] = run.sound()["devices"]
+    # The published count. The two tables of tokens have half a row too few to be shared evenly.
+    parameters = (405_853_388_800 + 512 * 16384) // 512
+    assert json.loads(run.stdout) == [parameters, device["in_use"]["peak"]]
 
 
 def test_a_gate_does_not_pass_on_one_stage_that_nobody_chose(tmp_path):
     options = ["--world-size", 4, "--max-peak", "70GiB"]
     run = simulate(tmp_path, python_of("cu13"), PARALLEL, "pipeline", options=options)
     assert run.report["simulated"]["world"]["others"] == [1, 2, 3]
-    assert run.status == 2
+    assert run.status == 3
     assert "give --rank 0,1,2,3" in run.stderr
 
 

@@ -25,6 +25,8 @@ def write_inputs(folder):
     tokens = itertools.islice(itertools.chain.from_iterable(lengths), 128_000)
     lines = [b"%s %d\n" % (base64.b64encode(bytes(one)), place) for place, one in enumerate(tokens)]
     (folder / "tokenizer.model").write_bytes(b"".join(lines))
+    # TensorBoard would load it for nothing, which takes long.
+    (folder / "tensorflow.py").write_text("raise ImportError")
     (folder / "texts").mkdir()
     (folder / "texts/train.jsonl").write_text((json.dumps({"text": "word " * 2000}) + "\n") * 512)
 
@@ -35,7 +37,7 @@ def train(folder, flavor, size, batch, options):
         --model.tokenizer_path tokenizer.model --training.dataset c4_test
         --training.dataset_path texts --training.seq_len 8192 --training.local_batch_size {batch}
         --training.steps 3 --lr_scheduler.warmup_steps 1 --metrics.log_freq 1 {options}"""
-    env = {**ENVIRONMENT, "HF_HOME": folder, "TIKTOKEN_CACHE_DIR": ""}
+    env = {**ENVIRONMENT, "HF_HOME": folder, "TIKTOKEN_CACHE_DIR": "", "USE_TF": 0}
     # Their H100s have 96 GB, and an H200 has the same architecture.
     card = {"gpu": "h200", "options": ["--world-size", size, "--limit", "95GiB"]}
     python = python_of("ranks")

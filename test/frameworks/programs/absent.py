@@ -17,9 +17,9 @@ def an_object():
 
 
 def a_size(device="cuda"):
-    size = torch.zeros(1, dtype=torch.int64, device=device)
+    size = torch.tensor([0, -1], device=device)
     dist.broadcast(size, src=0)
-    size.item()
+    size.tolist()
 
 
 def a_size_on_the_cpu():
