@@ -6,6 +6,7 @@
 #include "analyzer/document/json.h"
 #include "analyzer/estimate/fewest.h"
 #include "analyzer/estimate/search.h"
+#include "analyzer/launch/installation.h"
 #include "analyzer/launch/scratch.h"
 #include "analyzer/launch/world.h"
 #include "analyzer/render/failure_text.h"
@@ -121,11 +122,12 @@ void conclude_fit(const FitOptions& options, std::string name, uint64_t batch,
   if (options.run.json == "-") return;
   if (varies_world(options.run)) {
     return write_output(
-        "-", fmt::format("The job fits on {} of a simulated {}: {}. {}\n",
-                         counted(batch, "GPU", "GPUs"), printable(report.simulated.value_or(report::Simulated()).gpu),
-                         peak_words(fullest_device(report)),
-                         next ? fmt::format("On {} it runs out of memory.", *next)
-                              : "No smaller number was tried."));
+        "-",
+        fmt::format("The job fits on {} of a simulated {}: {}. {}\n", counted(batch, "GPU", "GPUs"),
+                    printable(report.simulated.value_or(report::Simulated()).gpu),
+                    peak_words(fullest_device(report)),
+                    next ? fmt::format("On {} it runs out of memory.", *next)
+                         : "No smaller number was tried."));
   }
   name[0] = static_cast<char>(std::toupper(name[0]));
   write_output(
@@ -142,6 +144,7 @@ estimate::Placeholder placeholder_of(const FitOptions& options) {
   const bool varies = varies_world(run);
   launch::parse_world(varies ? std::to_string(launch::kLargestWorld) : run.world_size, run.ranks,
                       run.simulate.has_value());
+  if (run.world_size) launch::check_simulated_gpu(run.simulate.value_or(""));
   if (!varies) return {run.command, options.vary};
   const std::string size = run.world_size.value_or("");
   const std::string name = estimate::Placeholder({size}, options.vary).name();

@@ -195,10 +195,9 @@ int run(const RunOptions& options) {
   launch::Stopper stopper(rule, folder);
   std::vector<std::string> command = options.command;
   if (record.world) launch::prepare_ranks(*record.world, program, command);
-  const launch::Ending ending =
-      launch::run_child(program, command,
-                        names_a_descriptor(options.json) || names_a_descriptor(options.html),
-                        stopper, sampling, grace_of(options, gates));
+  const launch::Ending ending = launch::run_child(
+      program, command, names_a_descriptor(options.json) || names_a_descriptor(options.html),
+      stopper, sampling, grace_of(options, gates));
   const report::Exit& exit = ending.exit;
   const int own_status = exit.signal ? 128 + *exit.signal : exit.code.value_or(0);
   const int status = stopper.reason() ? 0 : own_status;

@@ -25,7 +25,7 @@ class ImportWatch:
         watchers.extend([watcher for watcher in waiting if not watcher()])
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def start() -> None:
     from . import driver
 

@@ -86,6 +86,8 @@ def new_group(make: Function, given: dict[str, Any]) -> Any:
             store = store.underlying_store
         if not isinstance(store, SharedStore):
             given["store"] = SharedStore()
+    # Or a thread would poll the store, and need Python while that is ending.
+    os.environ.update(TORCH_NCCL_DUMP_ON_TIMEOUT="0", TORCH_NCCL_PROPAGATE_ERROR="0")
     expect(given["global_ranks_in_group"] or range(world.SIZE))
     return make(**given)
 

@@ -45,7 +45,9 @@ def fill_in(outputs: list[Tensor], members: list[int]) -> None:
 def on_gloo(step: Step, given: dict[str, Any], group: Any, members: list[int]) -> Any:
     name = step.op.name
     if "barrier" not in name and any(one.is_cuda for one in tensors_in(step.args)):
-        raise world.refusal("Gloo can be answered for only on the CPU; use NCCL for a GPU's tensors")
+        raise world.refusal(
+            "Gloo can be answered for only on the CPU; use NCCL for a GPU's tensors"
+        )
     with privately(), torch.no_grad():
         world_host.exchange(name, given, group, members)
     if name == "monitored_barrier_":

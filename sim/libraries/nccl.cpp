@@ -131,7 +131,8 @@ void finish_split(Communicator& parent, Choice own, Comm** result, ChannelLimits
   const auto before = [&](auto member) { return member < std::pair(own.key, parent.rank); };
   const InContext in_context(parent.context);
   join(result, name_for(std::hash<std::string>()(path)),
-       static_cast<int>(std::ranges::count_if(members, before)), static_cast<int>(members.size()), limits);
+       static_cast<int>(std::ranges::count_if(members, before)), static_cast<int>(members.size()),
+       limits);
 }
 
 void start_group() {
@@ -193,7 +194,8 @@ int ncclGetUniqueId(UniqueId* id) {
   return nccl([&] { deref(id) = new_id(); });
 }
 
-int ncclCommInitRankConfig(Comm** comm, int ranks, UniqueId id, int rank, const CommConfig* config) {
+int ncclCommInitRankConfig(Comm** comm, int ranks, UniqueId id, int rank,
+                           const CommConfig* config) {
   return nccl([&] { join(comm, name_for(id), rank, ranks, limits_in(config)); });
 }
 
@@ -201,7 +203,8 @@ int ncclCommInitRank(Comm** comm, int ranks, UniqueId id, int rank) {
   return ncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
 }
 
-int ncclCommInitRankScalable(Comm** comm, int ranks, int rank, int, const UniqueId* ids, const CommConfig* config) {
+int ncclCommInitRankScalable(Comm** comm, int ranks, int rank, int, const UniqueId* ids,
+                             const CommConfig* config) {
   return nccl([&] { join(comm, name_for(deref(ids)), rank, ranks, limits_in(config)); });
 }
 

@@ -28,13 +28,15 @@ struct Communicator {
   std::vector<int> running;
   std::unique_ptr<Links> links;
   std::optional<NcclMemory> memory;
-  // This rank's last small message to itself, which answers a receive from a rank that does not run.
+  // This rank's last small message to itself, which answers a receive from a rank that does not
+  // run.
   std::string sent_to_itself;
 
   bool is_running(int peer) const { return std::ranges::binary_search(running, peer); }
   // The link of the peer, or of the rank that answers for it: the nearest below, or else the first.
   int link_of(int peer) const {
-    return std::max(0, static_cast<int>(std::ranges::upper_bound(running, peer) - running.begin()) - 1);
+    return std::max(
+        0, static_cast<int>(std::ranges::upper_bound(running, peer) - running.begin()) - 1);
   }
 };
 

@@ -98,7 +98,8 @@ void Links::connect(const std::function<bool(int peer)>& will_never_come) {
     while ((outgoing_[peer] = open_socket(name_, peer, ::connect)) < 0) {
       std::unique_lock lock(mutex_);
       changed_.wait_for(lock, std::chrono::milliseconds(5));
-      if (closed_ || inboxes_[peer].ended || will_never_come(peer) || std::chrono::steady_clock::now() > deadline) {
+      if (closed_ || inboxes_[peer].ended || will_never_come(peer) ||
+          std::chrono::steady_clock::now() > deadline) {
         fail(Outcome::peer_failed);
       }
     }

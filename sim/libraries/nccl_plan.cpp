@@ -82,17 +82,17 @@ BufferPlan plan_buffers(const Topology& topology, ChannelLimits limits) {
   const auto within = [&](long usual, long least, long most) {
     return std::clamp(std::max(std::min(usual, most), least), 1L, all);
   };
-  const long channels =
-      within(usual_channels(topology, fabric, all),
-             std::max(least_ctas, nccl_setting("MIN_NCHANNELS", 0)),
-             std::min(most_ctas, nccl_setting("MAX_NCHANNELS", all)));
+  const long channels = within(usual_channels(topology, fabric, all),
+                               std::max(least_ctas, nccl_setting("MIN_NCHANNELS", 0)),
+                               std::min(most_ctas, nccl_setting("MAX_NCHANNELS", all)));
   const long pair_channels = power_of_two(within(channels, nccl_setting("MIN_P2P_NCHANNELS", 1),
                                                  nccl_setting("MAX_P2P_NCHANNELS", all)));
   const bool all_nvlink =
       topology.hosts == 1 && (fabric.nvlink_channels > 0 || topology.ranks == 1);
   // The slowest peer sets the number for all. A V100 has at most two links to another.
   const long per_peer = topology.hosts > 1 ? nccl_setting("NCHANNELS_PER_NET_PEER", 2)
- : all_nvlink && fabric.major >= 8 ? pair_channels : 2;
+                        : all_nvlink && fabric.major >= 8 ? pair_channels
+                                                          : 2;
 
   BufferPlan plan{};
   plan.connects_on_first_use = version >= 22200 && nccl_setting("RUNTIME_CONNECT", 1) != 0 &&

@@ -98,7 +98,8 @@ void note_joined() {
   check(DRIVER(cuDeviceGetAttribute)(&bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, use_device()));
   std::error_code error;
   std::filesystem::create_symlink(std::to_string(own), world_file("card", bus), error);
-  if (error && std::filesystem::read_symlink(world_file("card", bus), error) != std::to_string(own)) {
+  if (error &&
+      std::filesystem::read_symlink(world_file("card", bus), error) != std::to_string(own)) {
     gpumem_sim_note(Note::problem,
                     "two ranks used the same card, so their figures are added up; if the program "
                     "sets CUDA_VISIBLE_DEVICES itself, give --rank one rank at a time");

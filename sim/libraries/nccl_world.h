@@ -1,8 +1,9 @@
 // The job of `gpumem run --world-size`, of which only some ranks run.
 //
 // The command describes it in GPUMEM_WORLD_SIZE, _RANKS (those that run), _RANK (this one),
-// _PER_HOST and _CARDS (those that this rank's host has). In GPUMEM_WORLD_FOLDER, empty files say that a rank has `joined-R` or `ended-R`, or
-// that it did not run and `differs-R` from those that did.
+// _PER_HOST and _CARDS (those that this rank's host has). In GPUMEM_WORLD_FOLDER, empty files say
+// that a rank has `joined-R` or `ended-R`, or that it did not run and `differs-R` from those that
+// did.
 #pragma once
 
 #include <string>

@@ -21,7 +21,9 @@ def simulate(folder, *command, **options):
 def ranks_of(run):
     """For each: PyTorch's peaks for each kind of training, and the peak of all that it has."""
     lines = [json.loads(line) for line in run.stdout.splitlines() if line.startswith('{"pid"')]
-    peaks = {one["pid"]: one["devices"][0]["peak"] for one in run.sound()["processes"] if one["devices"]}
+    peaks = {
+        one["pid"]: one["devices"][0]["peak"] for one in run.sound()["processes"] if one["devices"]
+    }
     return {line["rank"]: (line["kinds"], peaks[line["pid"]]) for line in lines}
 
 
@@ -52,7 +54,9 @@ def test_a_rank_equals_that_of_the_whole_job(tmp_path_factory, environment, kind
     for ranks, launcher in choices.items():
         options = ["--world-size", 4, "--rank", ranks]
         folder = tmp_path_factory.mktemp("part")
-        found[ranks] = ranks_of(simulate(folder, python, *launcher, PARALLEL, *kinds, options=options))
+        found[ranks] = ranks_of(
+            simulate(folder, python, *launcher, PARALLEL, *kinds, options=options)
+        )
         expected[ranks] = {int(rank): whole[int(rank)] for rank in ranks.split(",")}
     assert found == expected
 

@@ -55,7 +55,13 @@ def train(folder, flavor, size, batch, options):
     [
         ("8B", 8, 2, SELECTIVE, 82.4),
         ("8B", 128, 2, SELECTIVE, 67.0),
-        ("70B", 256, 16, f"{FULL} {COMPILED} {FLOAT8} --parallelism.tensor_parallel_degree 8", 71.9),
+        (
+            "70B",
+            256,
+            16,
+            f"{FULL} {COMPILED} {FLOAT8} --parallelism.tensor_parallel_degree 8",
+            71.9,
+        ),
     ],
     ids=["8B-on-8", "8B-on-128", "70B-on-256"],
 )
