@@ -148,7 +148,7 @@ def change(module: Any) -> None:
     c10d = module
     handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
     handlers.update(dict.fromkeys(["env", "tcp", "file"], meet))
-    sys.modules["torch.distributed"].TCPStore = SharedStore
+    vars(sys.modules["torch.distributed"])["TCPStore"] = SharedStore
     c10d._store_based_barrier = lambda *_, **__: None
     if hasattr(c10d, "ProcessGroupGloo"):
         c10d.ProcessGroupGloo = unconnected(c10d.ProcessGroupGloo)

@@ -8,18 +8,20 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-# Ours has a function `change` that takes theirs.
+# Each with our module, and its function that takes theirs.
 CHANGED_BY = {
-    "torch.distributed.distributed_c10d": ".world_groups",
-    "torch.distributed.launcher.api": ".world_launcher",
-    "deepspeed.runtime.zero.utils": ".world_deepspeed",
+    "torch.distributed.distributed_c10d": (".world_groups", "change"),
+    "torch.distributed.launcher.api": (".world_launcher", "change"),
+    "torch.distributed.checkpoint.default_planner": (".world_checks", "change_checkpoints"),
+    "deepspeed.runtime.zero.utils": (".world_checks", "change_zero"),
 }
 
 
 class Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        importlib.import_module(CHANGED_BY[self.name], __package__).change(module)
+        ours, change = CHANGED_BY[self.name]
+        getattr(importlib.import_module(ours, __package__), change)(module)
 
 
 class Finder:

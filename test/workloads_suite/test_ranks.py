@@ -15,7 +15,7 @@ ACCELERATE = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processe
 
 def simulate(folder, *command, **options):
     env = {**ENVIRONMENT, "HF_HOME": folder, "TRITON_HOME": folder}
-    return profile(folder / "capture", *command, env=env, timeout=PATIENCE, **options)
+    return profile(folder / "capture", *command, env=env, cwd=folder, timeout=PATIENCE, **options)
 
 
 def ranks_of(run):
@@ -68,6 +68,13 @@ def test_llama_3_405b_as_one_rank_of_512(tmp_path):
     # The published count. The two tables of tokens have half a row too few to be shared evenly.
     parameters = (405_853_388_800 + 512 * 16384) // 512
     assert json.loads(run.stdout) == [parameters, device["in_use"]["peak"]]
+
+
+def test_two_ranks_of_many_talk_and_save_a_checkpoint(tmp_path):
+    options = ["--world-size", 32, "--rank", "0,8"]
+    run = simulate(tmp_path, python_of("cu12"), PARALLEL, "exchanges", "checkpoint", options=options)
+    assert ranks_of(run).keys() == {0, 8}
+    assert {"__0_0.distcp", "__8_0.distcp"} < {file.name for file in (tmp_path / "saved").iterdir()}
 
 
 def test_a_gate_does_not_pass_on_one_stage_that_nobody_chose(tmp_path):

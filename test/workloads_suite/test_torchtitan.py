@@ -8,7 +8,7 @@ import re
 import pytest
 
 from harness import profile
-from hollow_jobs import ENVIRONMENT, PATIENCE, python_of
+from hollow_jobs import ENVIRONMENT, HERE, PATIENCE, python_of
 
 SELECTIVE = "--activation_checkpoint.mode selective --activation_checkpoint.selective_ac_option op"
 FULL = "--activation_checkpoint.mode full"
@@ -33,16 +33,16 @@ def write_inputs(folder):
 
 def train(folder, flavor, size, batch, options):
     write_inputs(folder)
-    command = f"""-m torchtitan.train --model.name llama3 --model.flavor {flavor}
+    command = f"""--model.name llama3 --model.flavor {flavor}
         --model.tokenizer_path tokenizer.model --training.dataset c4_test
         --training.dataset_path texts --training.seq_len 8192 --training.local_batch_size {batch}
         --training.steps 3 --lr_scheduler.warmup_steps 1 --metrics.log_freq 1 {options}"""
-    env = {**ENVIRONMENT, "HF_HOME": folder, "TIKTOKEN_CACHE_DIR": "", "USE_TF": 0}
+    env = {**ENVIRONMENT, "HF_HOME": folder, "TIKTOKEN_CACHE_DIR": "", "USE_TF": 0, "PYTHONPATH": folder}
     # Their H100s have 96 GB, and an H200 has the same architecture.
     card = {"gpu": "h200", "options": ["--world-size", size, "--limit", "95GiB"]}
-    python = python_of("ranks")
+    trainer = [python_of("ranks"), HERE / "programs/titan.py"]
     run = profile(
-        folder / "capture", python, *command.split(), **card, env=env, cwd=folder, timeout=PATIENCE
+        folder / "capture", *trainer, *command.split(), **card, env=env, cwd=folder, timeout=PATIENCE
     )
     run.sound()
     reserved = [float(one) for one in re.findall(r"memory: *([\d.]+)GiB", run.stdout + run.stderr)]

@@ -52,6 +52,15 @@ def fsdp2():
     for part in [*model, model]:
         fully_shard(part)
     train(model)
+    return model
+
+
+def checkpoint():
+    from torch.distributed.checkpoint import load, save
+
+    state = fsdp2().state_dict()
+    save(state, checkpoint_id="saved")
+    load(state, checkpoint_id="saved")
 
 
 def tensor():
