@@ -18,6 +18,7 @@ analyzer_sources += files(
   'step_watch.cpp',
   'stopper.cpp',
   'world.cpp',
+  'world_ranks.cpp',
 )
 
 # Apart, so that nothing else of the analyzer sees NVIDIA's headers.

@@ -47,7 +47,7 @@ def test_a_communicator_of_one_rank_takes_what_a_user_found(capture):
         ("all_gather(8)", {"MAX_NCHANNELS": 2}, 16 + 2 * 12),
         ("all_gather(8)", {"BUFFSIZE": 16 * MiB}, 256 + 24 * 24),
         # NVIDIA/nccl#1685 has the 32 channels, and the ends of 2 and 10 MiB.
-        ("all_to_all(8)", {}, 256 + 7 * 32 * 12),
+        ("all_reduce(4); all_to_all(8)", {}, 256 + 24 * 12 + 7 * 32 * 12),
         ("all_to_all(8)", {"MAX_P2P_NCHANNELS": 4}, 32 + 7 * 4 * 12),
         ("send(1); send(1)", {}, 256 + 32 * 2),
         ("receive(1)", {}, 256 + 32 * 10),

@@ -72,7 +72,9 @@ def test_llama_3_405b_as_one_rank_of_512(tmp_path):
 
 def test_two_ranks_of_many_talk_and_save_a_checkpoint(tmp_path):
     options = ["--world-size", 32, "--rank", "0,8"]
-    run = simulate(tmp_path, python_of("cu12"), PARALLEL, "exchanges", "checkpoint", options=options)
+    run = simulate(
+        tmp_path, python_of("cu12"), PARALLEL, "exchanges", "checkpoint", options=options
+    )
     assert ranks_of(run).keys() == {0, 8}
     assert {"__0_0.distcp", "__8_0.distcp"} < {file.name for file in (tmp_path / "saved").iterdir()}
 

@@ -37,16 +37,27 @@ def train(folder, flavor, size, batch, options):
         --model.tokenizer_path tokenizer.model --training.dataset c4_test
         --training.dataset_path texts --training.seq_len 8192 --training.local_batch_size {batch}
         --training.steps 3 --lr_scheduler.warmup_steps 1 --metrics.log_freq 1 {options}"""
-    env = {**ENVIRONMENT, "HF_HOME": folder, "TIKTOKEN_CACHE_DIR": "", "USE_TF": 0, "PYTHONPATH": folder}
+    env = {
+        **ENVIRONMENT,
+        "HF_HOME": folder,
+        "TIKTOKEN_CACHE_DIR": "",
+        "USE_TF": 0,
+        "PYTHONPATH": folder,
+    }
     # Their H100s have 96 GB, and an H200 has the same architecture.
     card = {"gpu": "h200", "options": ["--world-size", size, "--limit", "95GiB"]}
     trainer = [python_of("ranks"), HERE / "programs/titan.py"]
     run = profile(
-        folder / "capture", *trainer, *command.split(), **card, env=env, cwd=folder, timeout=PATIENCE
+        folder / "capture",
+        *trainer,
+        *command.split(),
+        **card,
+        env=env,
+        cwd=folder,
+        timeout=PATIENCE,
     )
     run.sound()
     reserved = [float(one) for one in re.findall(r"memory: *([\d.]+)GiB", run.stdout + run.stderr)]
-    print(reserved)
     return reserved[-1]
 
 
