@@ -19,6 +19,7 @@ from .stand_ins import Tensor, is_float
 MOST_FLOAT_BYTES = 16 << 10
 # The stand-in moves 1 MiB for each rank.
 MOST_INTEGER_BYTES = min(max(16, world.SIZE), 256) * MiB
+MOST_REDUCED_BYTES = max(MOST_FLOAT_BYTES, 256 * MiB // world.SIZE)
 
 
 def is_small(tensor: Tensor) -> bool:
@@ -66,6 +67,8 @@ def collective(step: Step) -> Any:
         inputs, outputs = roles(step)
         is_moved = all(is_small(one) for one in inputs + outputs)
         is_moved = is_moved and all(one.nbytes <= MiB for one in inputs or outputs)
+        if "reduce" in step.op.name:
+            is_moved = is_moved and all(one.nbytes <= MOST_REDUCED_BYTES for one in inputs)
         assumed = NOTHING
         if is_moved:
             assumed = assumed.union(*(shadows.snapshot(one).value().assumed for one in inputs))

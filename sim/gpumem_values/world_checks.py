@@ -16,7 +16,7 @@ def change_zero(module: Any) -> None:
 
 
 def change_checkpoints(module: Any) -> None:
-    """A distributed checkpoint has to have every shard, and ours has those of the ranks that run."""
+    """A distributed checkpoint needs every shard, and ours has those of the ranks that run."""
     validate, deduplicate = module._validate_global_plan, module.dedup_save_plans
 
     def keep_with_running(plans: list[Any], *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""torchtitan's trainer. At the time of its benchmark it compiled no loss: pytorch/torchtitan#755."""
+"""The trainer. At the time of the benchmark it compiled no loss: pytorch/torchtitan#755."""
 
 import runpy
 
