@@ -17,6 +17,8 @@ analyzer_sources += files(
   'simulation.cpp',
   'step_watch.cpp',
   'stopper.cpp',
+  'world.cpp',
+  'world_ranks.cpp',
 )
 
 # Apart, so that nothing else of the analyzer sees NVIDIA's headers.
