@@ -24,7 +24,7 @@ def test_advise_changes_no_figure_and_finds_nothing_free_in_a_clean_program(gpu,
     assert own_peaks(advised) == own_peaks(plain)
     assert free_advice(advised.sound()) == plain.sound()["advice"] == []
     assert {item["kind"] for item in advised.report["advice"]} >= {"checkpoint_layers"}
-    assert "  0-7.0 (Linear), 8 times\n" in text_of(plain.capture)
+    assert "  0-7.1 (GELU), 8 times\n" in text_of(plain.capture)
     # Shapes need no --advise, and names do.
     for run, name in [(advised, "model.0-7.0.weight"), (plain, None)]:
         tensors = run.report["devices"][0]["tensors"]
