@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sim/assumed.h"
+
 namespace sim {
 
 // The lists in a process's record. An assumption is a JSON object, and the others are plain text.
@@ -20,6 +22,12 @@ using ReportUnimplemented = void (*)(const char* function);
 extern "C" {
 
 [[gnu::weak]] void gpumem_sim_note(sim::Note list, const char* text);
+
+// What the card's profile says of a size. False if there is no such card.
+[[gnu::weak]] bool gpumem_sim_range(sim::Assumed what, sim::SizeRange* range);
+
+// The process holds that many bytes for it now. The record keeps the largest of each kind.
+[[gnu::weak]] void gpumem_sim_assume(sim::Assumed what, const sim::SizeRange& bytes);
 
 // Moves bytes as a kernel would, on no stream and unseen by profilers. A null `from` gives zeros.
 // The result is a CUresult.

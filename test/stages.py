@@ -17,6 +17,7 @@ STAGES = {
         "*::test_a_program_built_with_nvcc*",
         "*::test_each_model_equals_pytorchs_counters[[]mlp]",
     ],
+    "calibrate": ["*/test_calibrate.py::*"],
     "driver": ["test/e2e/*"],
     "questions": ["test/hardware/*"],
     "likeness": ["*/test_likeness.py::*"],
@@ -24,6 +25,7 @@ STAGES = {
 }
 # These fill the card or measure what is free on it, so no other test may run beside them.
 ALONE = [
+    "*/test_calibrate.py::*",
     "*/test_card.py::*",
     "*/test_jax.py::test_growth_is_seen*",
     "*/test_tensorflow.py::*",

@@ -230,8 +230,17 @@ void add_advice(const replay::Run& run, report::Report& report) {
       if (device.detail) device.detail->outlook.emplace();
     }
   }
-  for (size_t index = 0; index < report.devices.size(); ++index)
-    ReportAdvice(run, report, index).add(all);
+  // A large job's ranks are mostly alike, so only the fullest is advised; --rank gives another's.
+  constexpr size_t kMostDevicesAdvised = 64;
+  const bool is_large = report.devices.size() > kMostDevicesAdvised && !(report.simulated && report.simulated->past_oom);
+  const auto fullest = std::ranges::max_element(report.devices, {}, [](const report::Device& one) {
+    return std::pair(one.failed_allocations > 0, one.peak);
+  });
+  for (size_t index = 0; index < report.devices.size(); ++index) {
+    report::Device& device = report.devices[index];
+    if (device.detail) device.detail->outlook.emplace();
+    if (!is_large || &device == &*fullest) ReportAdvice(run, report, index).add(all);
+  }
   std::ranges::stable_sort(all, std::greater(), &report::Advice::saves);
   report.advice = std::move(all);
   report.advised = std::ranges::any_of(run.capture.processes, &capture::Summary::has_uses);

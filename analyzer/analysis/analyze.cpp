@@ -15,6 +15,7 @@
 #include "analyzer/analysis/untracked.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/document/document.h"
+#include "analyzer/render/answer.h"
 #include "analyzer/render/json.h"
 #include "gpumem/format/live_memory.h"
 
@@ -132,15 +133,17 @@ Report analyze(const replay::Run& run) {
   advice::add_advice(run, report);
   report.nvidia_smi = untracked(capture, run.map);
   std::ranges::move(nvml_findings(capture, run.map), std::back_inserter(report.findings));
+  if (report.simulated && report.simulated->assumed) report.simulated->verdict = render::answer_of(report).call;
   return report;
 }
 
-Capture load_capture(const std::vector<Path>& paths, std::string_view what) {
+Capture load_capture(const std::vector<Path>& paths, std::string_view what,
+                     std::optional<uint64_t> rank) {
   for (const Path& path : paths) {
     if (!is_folder(path))
       throw Error("{} is a file; {} needs the events in the capture folder", path.string(), what);
   }
-  return capture::open_capture(paths);
+  return capture::open_capture(paths, rank);
 }
 
 Report load_run(const std::vector<Path>& paths, uint64_t warmup) {

@@ -18,7 +18,8 @@ report::Report analyze(const replay::Run& run);
 report::Report analyze(const capture::Capture& capture, uint64_t warmup = 0);
 
 // For output that needs the events; `what` names it in the error for a saved report.
-capture::Capture load_capture(const std::vector<Path>& paths, std::string_view what);
+capture::Capture load_capture(const std::vector<Path>& paths, std::string_view what,
+                              std::optional<uint64_t> rank = std::nullopt);
 
 // A run as the user names it: capture folders, which are merged, or one saved report.
 report::Report load_run(const std::vector<Path>& paths, uint64_t warmup = 0);

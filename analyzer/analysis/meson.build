@@ -4,6 +4,7 @@ analyzer_sources += files(
   'detail.cpp',
   'endings.cpp',
   'findings.cpp',
+  'first_difference.cpp',
   'frameworks.cpp',
   'growth_judge.cpp',
   'growth_report.cpp',

@@ -115,6 +115,23 @@ void add_unused_read_backs(const Capture& capture, const std::vector<std::string
   }
 }
 
+std::optional<std::vector<report::AssumedSize>> assumed_sizes(const Capture& capture) {
+  std::map<std::string, report::AssumedSize> largest;
+  for (const capture::SimulatorRecord& simulator : capture.simulators) {
+    if (!simulator.assumed) return std::nullopt;
+    for (const capture::AssumedRange& one : *simulator.assumed) {
+      report::AssumedSize& kept = largest[one.what];
+      kept = {one.what, std::max(kept.size, one.size), std::max(kept.least, one.least),
+              std::max(kept.most, one.most)};
+    }
+  }
+  if (largest.empty()) return std::nullopt;
+  std::vector<report::AssumedSize> sizes;
+  sizes.reserve(largest.size());
+  for (const auto& [what, size] : largest) sizes.push_back(size);
+  return sizes;
+}
+
 void add_simulation(const Capture& capture, Report& report) {
   std::optional<std::string> gpu;
   for (const capture::RunRecord& run : capture.runs) {
@@ -144,6 +161,7 @@ void add_simulation(const Capture& capture, Report& report) {
   report.simulated = {*gpu, {caveats.begin(), caveats.end()}, context};
   if (std::ranges::count(capture.simulators, true, &capture::SimulatorRecord::past_oom) > 0)
     report.simulated->past_oom = true;
+  report.simulated->assumed = assumed_sizes(capture);
   add_unused_read_backs(capture, report.reasons, report.simulated->caveats);
   for (const std::string& call : unimplemented) {
     const std::string message =

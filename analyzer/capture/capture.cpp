@@ -1,6 +1,7 @@
 #include "analyzer/capture/capture.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "analyzer/base/error.h"
@@ -53,9 +54,12 @@ void read_entry(const Path& folder, const std::vector<std::string>& names, const
   }
 }
 
-void read_folder(const Path& folder, const char* pattern, std::set<std::string>& seen,
-                 Capture& capture) {
-  const std::vector<std::string> names = names_in(folder);
+using Wanted = std::function<bool(const Path& folder, const std::string& name)>;
+
+void read_folder(const Path& folder, const char* pattern, const Wanted& is_wanted,
+                 std::set<std::string>& seen, Capture& capture) {
+  std::vector<std::string> names = names_in(folder);
+  std::erase_if(names, [&](const std::string& name) { return !is_wanted(folder, name); });
   for (const std::string& name : names) {
     if (!format::matches(pattern, name.c_str()) ||
         !format::is_capture_file(folder.c_str(), name.c_str()) || !seen.insert(name).second)
@@ -79,9 +83,7 @@ void apply_sightings(std::vector<Summary>& processes) {
     process.last_seen = latest[process.stem.substr(process.stem.rfind('-') + 1)];
 }
 
-}  // namespace
-
-Capture open_capture(const std::vector<Path>& folders) {
+Capture open_part(const std::vector<Path>& folders, const Wanted& is_wanted) {
   Capture capture;
   capture.folders = folders;
   // Names are unique to a process, so a folder that is given twice, or copied, counts once.
@@ -89,13 +91,75 @@ Capture open_capture(const std::vector<Path>& folders) {
   for (const Path& folder : folders) {
     check_manifest(folder);
     // The runs first: a leftover that is gone by then has made all its files.
-    read_folder(folder, format::kRunFiles, seen, capture);
-    read_folder(folder, "*", seen, capture);
+    read_folder(folder, format::kRunFiles, is_wanted, seen, capture);
+    read_folder(folder, "*", is_wanted, seen, capture);
   }
   apply_sightings(capture.processes);
   std::ranges::sort(capture.processes, {}, [](const Summary& process) {
     return std::tie(process.host, process.rank, process.start_time, process.pid);
   });
+  return capture;
+}
+
+// Whether a file is one of a process that `is_kept` refuses. One that cannot be read is kept, so
+// that its damage is reported.
+class ProcessFilter {
+ public:
+  explicit ProcessFilter(std::function<bool(const Summary&)> is_kept)
+      : is_kept_(std::move(is_kept)) {}
+
+  bool refuses(const Path& folder, const std::string& name) {
+    if (!name.starts_with("process-")) return false;
+    const auto [entry, is_new] = refused_.try_emplace(process_of(name), false);
+    if (is_new) {
+      const std::optional<Summary> process =
+          read_process_record(folder / (entry->first + ".summary"));
+      entry->second = process && !is_kept_(*process);
+    }
+    return entry->second;
+  }
+
+ private:
+  std::function<bool(const Summary&)> is_kept_;
+  std::map<std::string, bool> refused_;
+};
+
+}  // namespace
+
+Capture open_capture(const std::vector<Path>& folders, std::optional<uint64_t> rank) {
+  if (!rank) return open_part(folders, [](const Path&, const std::string&) { return true; });
+  std::set<uint64_t> ranks;
+  ProcessFilter filter([&](const Summary& process) {
+    if (process.rank) ranks.insert(*process.rank);
+    return process.rank == rank;
+  });
+  Capture capture = open_part(folders, [&](const Path& folder, const std::string& name) {
+    const bool is_of_a_rank = name.starts_with("run-rank") || name.starts_with("nvml-rank");
+    if (is_of_a_rank) return name.find(fmt::format("-rank{}.", *rank)) != std::string::npos;
+    return !filter.refuses(folder, name);
+  });
+  if (ranks.contains(*rank)) return capture;
+  if (ranks.empty()) throw Error("there is no rank {}: no process of this run has a rank", *rank);
+  throw Error("there is no rank {} among the {} that used CUDA, from {} to {}", *rank,
+              grouped(ranks.size()), *ranks.begin(), *ranks.rbegin());
+}
+
+Capture open_own_part(const Path& folder, const std::string& host, std::string_view origin) {
+  ProcessFilter filter([&](const Summary& process) { return process.origin == origin; });
+  // Names tell the host, so the other hosts' files are not even opened.
+  std::string plain_host = host;
+  std::ranges::replace_if(
+      plain_host, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  Capture capture = open_part({folder}, [&](const Path&, const std::string& name) {
+    if (name.starts_with("run-") || name.starts_with("nvml-"))
+      return name.find(origin) != std::string::npos;
+    if (name.starts_with("simulator-")) return name.starts_with("simulator-" + host + "-");
+    if (!name.starts_with("process-")) return true;
+    return name.starts_with("process-" + plain_host + "-") && !filter.refuses(folder, name);
+  });
+  // Those that are still on the host's own disk could not be told before.
+  std::erase_if(capture.processes,
+                [&](const Summary& process) { return process.origin != origin; });
   return capture;
 }
 

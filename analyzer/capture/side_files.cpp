@@ -46,6 +46,13 @@ void fields(auto& visit, Assumption& value) {
   FIELD(stack);
 }
 
+void fields(auto& visit, AssumedRange& value) {
+  FIELD(what);
+  FIELD(size);
+  FIELD(least);
+  FIELD(most);
+}
+
 void fields(auto& visit, SimulatorRecord& value) {
   FIELD(gpu);
   FIELD(unimplemented);
@@ -58,6 +65,7 @@ void fields(auto& visit, SimulatorRecord& value) {
   OMISSIBLE_FIELD(most_contexts);
   OMISSIBLE_FIELD(past_oom);
   OMISSIBLE_FIELD(pid);
+  OMISSIBLE_FIELD(assumed);
   OMISSIBLE_FIELD(assumptions);
 }
 

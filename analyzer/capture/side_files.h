@@ -57,6 +57,13 @@ struct Assumption {
   std::vector<AssumedFrame> stack;   // innermost first
 };
 
+struct AssumedRange {
+  std::string what;
+  uint64_t size = 0;
+  uint64_t least = 0;
+  uint64_t most = 0;
+};
+
 // What the simulated driver says of one process. Its books are for tests, and are not read.
 struct SimulatorRecord {
   std::string gpu;
@@ -70,6 +77,7 @@ struct SimulatorRecord {
   std::optional<uint64_t> most_contexts;               // on one device at one time
   std::optional<bool> past_oom;
   std::optional<uint64_t> pid;
+  std::optional<std::vector<AssumedRange>> assumed;
   std::optional<std::vector<Assumption>> assumptions;
 };
 

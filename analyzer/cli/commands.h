@@ -22,6 +22,7 @@ struct ReadOptions {
 };
 
 struct ReportOptions : ReadOptions {
+  std::optional<std::string> rank;
   std::optional<std::string> at;
   bool in_use = false;
   std::optional<std::string> device;
@@ -98,6 +99,12 @@ struct DoctorOptions {
   std::optional<std::string> simulate;
 };
 int doctor(const DoctorOptions& options);
+
+struct CalibrateOptions {
+  std::string output;
+  std::optional<std::string> simulate;
+};
+int calibrate(const CalibrateOptions& options);
 
 struct HollowOptions {
   std::string config;

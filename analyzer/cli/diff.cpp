@@ -1,6 +1,7 @@
 #include "analyzer/compare/diff.h"
 
 #include "analyzer/analysis/analyze.h"
+#include "analyzer/analysis/first_difference.h"
 #include "analyzer/base/error.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/gates/gates.h"
@@ -35,7 +36,11 @@ int diff(const DiffOptions& options) {
   const uint64_t warmup = gates::parse_warmup(options.warmup);
   const ComparedRun before(options.before, warmup);
   const ComparedRun after(options.after, warmup);
-  const compare::Diff changes = compare::diff(before.report, after.report);
+  compare::Diff changes = compare::diff(before.report, after.report);
+  const ComparedRun& simulated = before.report.simulated ? before : after;
+  const ComparedRun& real = before.report.simulated ? after : before;
+  if (simulated.report.simulated && !real.report.simulated && simulated.run && real.run)
+    changes.first_difference = analysis::first_difference(*simulated.run, *real.run);
   write_output(options.output, options.format == "html"
                                    ? page::diff_page(changes, before.run.get(), after.run.get())
                                    : diff_text(changes, options.format));

@@ -33,7 +33,8 @@ int examine(const doctor::Workspace& workspace, std::optional<std::string> simul
   for (const doctor::Check& check : machine.checks) print(check);
 
   if (!machine.gpu && !simulate) simulate = "h100";
-  std::string place = simulate ? "a simulated " + lower_case(*simulate) : machine.gpu.value_or("");
+  std::string place =
+      simulate ? "a simulated " + launch::simulated_name(*simulate) : machine.gpu.value_or("");
   write_output("-", fmt::format("\n{}Self-test on {}\n",
                                 machine.gpu ? "" : "There is no GPU to test. ", printable(place)));
   std::map<Outcome, std::vector<std::string>> routes;

@@ -130,6 +130,7 @@ class CommandLine {
     define_top();
     define_metrics();
     define_doctor();
+    define_calibrate();
     define_hollow();
     add("pack", "Compress a finished capture, as run does", [this] { return pack(packed_); })
         .add_option("CAPTURE", packed_, "Capture folders")
@@ -194,6 +195,7 @@ class CommandLine {
     command.add_option("RUN", report_.runs, "Capture folders, which are merged, or a saved report")
         ->required();
     add_output(command, report_.format, report_formats(), report_.output);
+    add_text(command, "--rank", report_.rank, "N", "Only that rank of a job, in full");
     const std::vector<CLI::Option*> options{
         command.add_option("--at", report_.at, "The moment (default: peak)")
             ->transform(CLI::IsMember({"peak", "failure", "exit"}, CLI::ignore_case)),
@@ -306,6 +308,17 @@ class CommandLine {
              "Test on this simulated GPU, even if there is a real one");
   }
 
+  void define_calibrate() {
+    CLI::App& command = add("calibrate", "Measure this machine's card, for --simulate FILE",
+                            [this] { return calibrate(calibrate_); });
+    command.add_option("-o,--output", calibrate_.output, "The profile: YAML, or JSON if named so")
+        ->type_name("FILE")
+        ->required()
+        ->check(not_empty);
+    add_text(command, "--simulate", calibrate_.simulate, "GPU",
+             "Measure this simulated GPU instead");
+  }
+
   void define_hollow() {
     CLI::App& command = add("hollow", "Make a checkpoint with no weights from a model's config",
                             [this] { return hollow(hollow_); });
@@ -362,6 +375,7 @@ class CommandLine {
   TopOptions top_;
   MetricsOptions metrics_;
   DoctorOptions doctor_;
+  CalibrateOptions calibrate_;
   HollowOptions hollow_;
   std::vector<std::string> packed_;
 };

@@ -1,4 +1,5 @@
 command_sources = files(
+  'calibrate.cpp',
   'check.cpp',
   'control.cpp',
   'diff.cpp',

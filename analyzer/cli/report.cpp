@@ -1,5 +1,6 @@
 #include "analyzer/analysis/analyze.h"
 #include "analyzer/base/error.h"
+#include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/exports/perfetto.h"
 #include "analyzer/exports/placement_log.h"
@@ -17,22 +18,33 @@ std::vector<Path> runs_of(const ReportOptions& options) {
   return {options.runs.begin(), options.runs.end()};
 }
 
+capture::Capture capture_of(const ReportOptions& options, std::string_view purpose) {
+  const std::optional<uint64_t> rank = whole_number(trimmed(options.rank.value_or("")));
+  if (options.rank && !rank)
+    throw Error("--rank: '{}' is not a rank; give one, like 0", *options.rank);
+  return analysis::load_capture(runs_of(options), purpose, rank);
+}
+
+report::Report report_of(const ReportOptions& options) {
+  return options.rank ? analysis::analyze(capture_of(options, "--rank"))
+                      : analysis::load_run(runs_of(options));
+}
+
 template <std::string (*render)(const report::Report&)>
 void write_report(const ReportOptions& options) {
-  write_output(options.output, render(analysis::load_run(runs_of(options))));
+  write_output(options.output, render(report_of(options)));
 }
 
 template <std::string (*render)(const exports::Selection&)>
 void write_stacks(const ReportOptions& options) {
-  const exports::Selection selection =
-      exports::select_holders(analysis::load_run(runs_of(options)),
-                              {options.at.value_or("peak"), options.in_use, options.device});
+  const exports::Selection selection = exports::select_holders(
+      report_of(options), {options.at.value_or("peak"), options.in_use, options.device});
   write_output(options.output, render(selection));
   std::ranges::for_each(selection.notes, say);
 }
 
 void write_placement(const ReportOptions& options) {
-  const capture::Capture capture = analysis::load_capture(runs_of(options), "the placement log");
+  const capture::Capture capture = capture_of(options, "the placement log");
   std::vector<std::string> notes;
   write_output(options.output,
                [&](const Writer& write) { notes = exports::write_placement_log(capture, write); });
@@ -40,13 +52,13 @@ void write_placement(const ReportOptions& options) {
 }
 
 void write_page(const ReportOptions& options) {
-  const capture::Capture capture = analysis::load_capture(runs_of(options), "--format html");
+  const capture::Capture capture = capture_of(options, "--format html");
   const replay::Run run(capture, 0);
   write_output(options.output, page::report_page(run, analysis::analyze(run)));
 }
 
 void write_trace(const ReportOptions& options) {
-  const capture::Capture capture = analysis::load_capture(runs_of(options), "--format perfetto");
+  const capture::Capture capture = capture_of(options, "--format perfetto");
   const replay::Run run(capture, 0);
   const report::Report report = analysis::analyze(run);
   std::vector<std::string> notes;

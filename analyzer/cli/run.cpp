@@ -8,9 +8,11 @@
 #include "analyzer/gates/gates.h"
 #include "analyzer/launch/child.h"
 #include "analyzer/launch/environment.h"
+#include "analyzer/launch/installation.h"
 #include "analyzer/launch/output_files.h"
 #include "analyzer/launch/output_folder.h"
 #include "analyzer/launch/program.h"
+#include "analyzer/launch/ray_watch.h"
 #include "analyzer/launch/read_backs.h"
 #include "analyzer/launch/simulation.h"
 #include "analyzer/page/page.h"
@@ -21,6 +23,9 @@
 
 namespace gpumem::cli {
 namespace {
+
+// Beyond this, `run` leaves no report.json: it takes some MiB for each rank of PyTorch's.
+constexpr ptrdiff_t kVeryManyRanks = 64;
 
 std::optional<Path> chosen_folder(const RunOptions& options) {
   if (options.output) return *options.output;
@@ -109,20 +114,38 @@ void note_ending(const launch::Ending& ending, const launch::Stopper& stopper,
   }
 }
 
-report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
+// If each `run` of a large job read every rank, the work would grow with the square of their
+// number.
+bool is_one_of_very_many(const Path& folder) {
+  return std::ranges::count_if(names_in(folder), [](const std::string& name) {
+           return format::matches(format::kRankFiles, name.c_str());
+         }) > kVeryManyRanks;
+}
+
+// With `own_origin` it reads only what this `run` recorded.
+report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup,
+                        std::optional<std::string_view> own_origin) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
   if (options.quiet) Progress::turn_off();
-  const capture::Capture capture = capture::open_capture({folder});
+  const capture::Capture capture =
+      own_origin ? capture::open_own_part(folder, launch::host_name(), *own_origin)
+                 : capture::open_capture({folder});
   const replay::Run replayed(capture, warmup);
   report::Report report = analysis::analyze(replayed);
   if (!options.quiet) std::ranges::for_each(render::summary_lines(report), say);
 
-  const std::string json = render::to_json(report);
+  const auto ranked = [](const report::Process& process) { return process.rank.has_value(); };
+  const bool is_saved =
+      options.json || options.is_trial ||
+      (!own_origin && std::ranges::count_if(report.processes, ranked) <= kVeryManyRanks);
+  const std::string json = is_saved ? render::to_json(report) : "";
   if (options.json) write_output(*options.json, json);
   const Path saved = folder / format::kReportName;
   if (exists(symlink_status(saved)) && !render::is_report_file(saved)) {
     say(fmt::format("{} is not gpumem's, so it was left alone", saved.string()));
+  } else if (!is_saved) {
+    unlink(saved.c_str());  // the first ranks to end may have left one of themselves alone
   } else {
     write_output(saved, json);
   }
@@ -174,7 +197,7 @@ int run(const RunOptions& options) {
   const std::string alarm =
       fmt::format("{}/gpumem-alarm-{}", format::kSharedFolder, format::random_nonce().view());
   launch::set_variable(format::kAlarmVariable, alarm);
-  if (options.simulate) record.simulate = lower_case(*options.simulate);
+  if (options.simulate) record.simulate = launch::simulated_name(*options.simulate);
   capture::write_run_record(folder, identity.origin.view(), record);
 
   for (const std::string& problem : record.problems) say("WARNING: " + problem);
@@ -201,10 +224,17 @@ int run(const RunOptions& options) {
     if (unlink(alarm.c_str()) == 0 || errno == EPERM) {
       record.problems.emplace_back("a process used CUDA but could not write to the capture folder");
     }
+    if (const auto missing =
+            ending.used_outside_ray ? launch::missing_ray_workers(folder) : std::nullopt)
+      record.problems.push_back(*missing);
     note_ending(ending, stopper, rule, identity.origin.view(), record);
     for (const std::string& line : stopper.conclude()) say(line);
     capture::write_run_record(folder, identity.origin.view(), record);
-    report::Report report = conclude(options, folder, gates ? gates->warmup : 0);
+    const bool own_part = !gates && !options.json && !options.html && !options.is_trial &&
+                          is_one_of_very_many(folder);
+    report::Report report =
+        conclude(options, folder, gates ? gates->warmup : 0,
+                 own_part ? std::optional(identity.origin.view()) : std::nullopt);
     if (enclosing && !report.processes.empty()) launch::tell_of_inner_run(*enclosing, folder);
     if (gates) return apply_gates(std::move(report), *gates, status);
   } catch (const std::exception& error) {

@@ -41,7 +41,7 @@ struct LaunchOption {
 
 inline constexpr LaunchOption kLaunchOptions[] = {
     {"--simulate", &RunOptions::simulate, "GPU[xN]",
-     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ..."},
+     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ... or a profile's FILE"},
     {"--values", &RunOptions::values, "typical|worst",
      "What the simulator takes unknown values to be (default: typical)"},
     {"--memory-growth", &RunOptions::memory_growth, "on|off",

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analyzer/base/io.h"
+#include "analyzer/compare/parting.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/text.h"
 
@@ -252,6 +253,9 @@ Diff diff(const Report& before, const Report& after) {
     device.host = account->device.host;
     device.host_before = old.device.host;
     if (&old == &none || &now == &none) device.only_in = &old == &none ? "after" : "before";
+    if (before.simulated.has_value() != after.simulated.has_value() && account->counts_calls &&
+        !device.only_in)
+      device.parts = parts_of(before, old.device, after, now.device);
     if (old.device.name && now.device.name && old.device.name != now.device.name) {
       result.warnings.push_back(fmt::format("{} was {} and is now {}", device.device,
                                             *old.device.name, *now.device.name));

@@ -40,6 +40,11 @@ struct KvCacheDiff {
   Pair bytes_per_token;
 };
 
+struct PartDiff {
+  std::string what;
+  Pair bytes;
+};
+
 // Or managed, pinned or imported memory. The lists hold only what changed.
 struct DeviceDiff {
   std::string device;
@@ -61,6 +66,7 @@ struct DeviceDiff {
   std::vector<LibraryDiff> libraries;
   std::vector<ScopeDiff> scopes;
   std::optional<std::vector<LayerDiff>> layers;  // if both runs know theirs
+  std::optional<std::vector<PartDiff>> parts;    // if only one run was simulated
 };
 
 struct Side {
@@ -73,6 +79,7 @@ struct Diff {
   Side before;
   Side after;
   std::vector<std::string> warnings;
+  std::optional<std::string> first_difference;  // of a simulated and a real capture
   std::vector<DeviceDiff> devices;
 };
 

@@ -44,6 +44,11 @@ void fields(auto& visit, KvCacheDiff& value) {
   FIELD(bytes_per_token);
 }
 
+void fields(auto& visit, PartDiff& value) {
+  FIELD(what);
+  FIELD(bytes);
+}
+
 void fields(auto& visit, DeviceDiff& value) {
   FIELD(device);
   OMISSIBLE_FIELD(host);
@@ -63,6 +68,7 @@ void fields(auto& visit, DeviceDiff& value) {
   FIELD(libraries);
   FIELD(scopes);
   FIELD(layers);
+  OMISSIBLE_FIELD(parts);
 }
 
 void fields(auto& visit, Side& value) {
@@ -75,6 +81,7 @@ void fields(auto& visit, Diff& value) {
   FIELD(before);
   FIELD(after);
   FIELD(warnings);
+  OMISSIBLE_FIELD(first_difference);
   FIELD(devices);
 }
 
@@ -139,6 +146,13 @@ Table figure_table(const DeviceDiff& device) {
   rows.add_if_changed(device.allocations, "allocations", Unit::count);
   rows.add_if_changed(device.failed_allocations, "failed allocations", Unit::count);
   rows.add_if_changed(device.launches, "launches", Unit::count);
+  return rows.table();
+}
+
+Table part_table(const DeviceDiff& device) {
+  Rows rows;
+  for (const PartDiff& part : device.parts.value_or(std::vector<PartDiff>()))
+    rows.add(part.bytes, part.what);
   return rows.table();
 }
 
@@ -211,6 +225,7 @@ std::string device_text(const DeviceDiff& device, bool markdown) {
   if (!device.at_peak && device.peak.differs())
     out += fmt::format("\n{}The sites at the peak are not known for both runs.\n",
                        markdown ? "" : "  ");
+  add("Where the simulator and the GPU part", part_table(device));
   add("Sites at the peak", site_table(device.at_peak));
   add("Sites in use within the pool, at its peak", site_table(device.in_use_at_peak));
   add("Sites that leak", site_table(device.leaks));
@@ -235,6 +250,7 @@ std::string diff_text(const Diff& diff, const std::string& format) {
   const bool markdown = format == "markdown";
   std::vector<std::string> lines{side_text("old", diff.before), side_text("new", diff.after)};
   for (const std::string& warning : diff.warnings) lines.push_back("WARNING: " + warning);
+  if (diff.first_difference) lines.push_back(*diff.first_difference);
   std::string out = markdown ? "## Changes in GPU memory\n" + render::markdown_list(lines) : "";
   for (const std::string& line : lines) out += markdown ? "" : printable(line) + "\n";
   for (const DeviceDiff& device : diff.devices) out += device_text(device, markdown);

@@ -3,4 +3,5 @@ analyzer_sources += files(
   'diff.cpp',
   'diff_text.cpp',
   'holder.cpp',
+  'parting.cpp',
 )

@@ -1,4 +1,5 @@
 analyzer_sources += files(
+  'calibration.cpp',
   'machine.cpp',
   'probe_run.cpp',
   'routes.cpp',
@@ -8,7 +9,11 @@ probe_options = {'include_directories': [root, include], 'dependencies': [cuda13
 probe_core = static_library('probe_core', 'probe/driver_steps.cpp', 'probe/steps.cpp', kwargs: probe_options)
 probe_options += {'link_with': probe_core, 'install': true, 'install_dir': private_libdir}
 
-executable('gpumem-probe', 'probe/loaded.cpp', 'probe/runtime_steps.cpp', 'probe/survey.cpp', kwargs: probe_options)
+executable(
+  'gpumem-probe', 'probe/card.cpp', 'probe/convolutions.cpp', 'probe/libraries.cpp', 'probe/loaded.cpp',
+  'probe/runtime_steps.cpp', 'probe/survey.cpp',
+  kwargs: probe_options,
+)
 
 # The simulator only lends it the name libcuda.so.1. With link_with it would also get a RUNPATH,
 # and find the simulator where the machine's driver is meant.

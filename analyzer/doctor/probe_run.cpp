@@ -27,7 +27,7 @@ void clear_environment() {
   std::vector<std::string> ours;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name = split(*entry, '=')[0];
-    if (name.starts_with("GPUMEM_") && name != "GPUMEM_SIMULATE") ours.push_back(name);
+    if (name.starts_with("GPUMEM_") && !name.starts_with("GPUMEM_SIMULATE")) ours.push_back(name);
   }
   for (const std::string& name : ours) unsetenv(name.c_str());
   if (const char* present = format::variable("LD_PRELOAD")) {

@@ -41,6 +41,10 @@ inline constexpr bool is_scalar = std::is_arithmetic_v<T> || std::is_same_v<T, s
 template <class T>
 concept Textual = requires(const T& value) { T::from_text(value.text()); };
 
+// One that is stored as the list that it shares.
+template <class T>
+concept SharedList = requires(const T& value) { T(value.frames()); };
+
 template <class T>
 bool fits(const Json& json) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -67,6 +71,8 @@ Json encode_json(const T& value) {
     return value;
   } else if constexpr (json_detail::Textual<T>) {
     return value.text();
+  } else if constexpr (json_detail::SharedList<T>) {
+    return encode_json(value.frames());
   } else if constexpr (is_a<T, std::optional>) {
     return value ? encode_json(*value) : Json();
   } else if constexpr (is_a<T, std::vector>) {
@@ -95,6 +101,10 @@ void decode_json(const Json& json, T& value, const std::string& place) {
   using json_detail::is_a;
   if constexpr (is_a<T, std::optional>) {
     if (!json.is_null()) decode_json(json, value.emplace(), place);
+  } else if constexpr (json_detail::SharedList<T>) {
+    std::remove_cvref_t<decltype(value.frames())> items;
+    decode_json(json, items, place);
+    value = std::move(items);
   } else if (!json_detail::fits<T>(json)) {
     throw Error("{} has a value of the wrong type or range", place);
   } else if constexpr (json_detail::is_scalar<T>) {

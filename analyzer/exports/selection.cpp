@@ -132,7 +132,7 @@ Selection select_holders(const Report& report, const Choice& choice) {
 }
 
 report::Stack frames_to_export(const report::Site& site) {
-  if (!site.stack.empty()) return {site.stack.rbegin(), site.stack.rend()};
+  if (!site.stack.empty()) return {site.stack.frames().rbegin(), site.stack.frames().rend()};
   return {{site.count ? "(no stack)" : "(other or unknown sites)", {}, {}, {}}};
 }
 

@@ -6,6 +6,7 @@
 #include "analyzer/gates/ignored_leaks.h"
 #include "analyzer/gates/limit_gates.h"
 #include "analyzer/gates/patterns.h"
+#include "analyzer/render/margin.h"
 #include "analyzer/render/text.h"
 #include "analyzer/report/warmup.h"
 
@@ -105,6 +106,26 @@ void add_blind_spots(const Report& report, Verdict& verdict) {
   }
 }
 
+// The simulated figure decides the status. This says when a real card might decide otherwise.
+void add_close_call(const Report& report, Verdict& verdict) {
+  for (const Result& result : verdict.results) {
+    const bool is_of_a_device = !result.scope && !result.library && !result.layer;
+    if (result.figure != "peak" || !is_of_a_device || result.baseline || !result.value ||
+        !result.limit)
+      continue;
+    const auto device = std::ranges::find_if(report.devices, [&](const report::Device& one) {
+      return one.device == result.device && one.host == result.host;
+    });
+    if (device == report.devices.end()) continue;
+    const render::Margin margin = render::margin_of_peak(report, *device);
+    if (!margin.is_too_close(*result.value, *result.limit)) continue;
+    const auto [peak, limit] = both_sizes(*result.value, *result.limit);
+    return verdict.notes.push_back(
+        fmt::format("too close to call for a real card: {} peaks at {}, with a limit of {}. {}",
+                    result.text(), peak, limit, margin.sentence(*result.value, *result.limit)));
+  }
+}
+
 // Says what was taken for a step, where that matters. False if it may not be the program's.
 bool judge_steps(const Report& report, uint64_t warmup, Verdict& verdict) {
   if (report.detail && report.detail->steps && (report.detail->stopped == "steps" || warmup > 0)) {
@@ -149,6 +170,7 @@ void judge(Report& report, const Gates& gates, Verdict& verdict) {
   if (shortfall || !has_sure_steps)
     std::erase_if(verdict.results, [](const auto& one) { return one.outcome == Outcome::passed; });
   add_blind_spots(report, verdict);
+  add_close_call(report, verdict);
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // A verdict in each format.
+#include <map>
+
 #include "analyzer/base/strings.h"
 #include "analyzer/compare/changes_json.h"
 #include "analyzer/gates/verdict.h"
@@ -15,6 +17,7 @@ using render::xml_text;
 
 // A comment on a pull request may have 65,536 characters.
 constexpr size_t kMostInMarkdown = 25;
+constexpr size_t kMostPassesListed = 64;
 
 const char* word(Outcome outcome) {
   return outcome == Outcome::passed   ? "passed"
@@ -48,6 +51,22 @@ std::vector<std::string> remarks(const Verdict& verdict) {
   lines.push_back("SIMULATED: " + render::simulated_sentence(*verdict.simulated));
   for (const std::string& caveat : verdict.simulated->caveats) lines.push_back("Caveat: " + caveat);
   return lines;
+}
+
+// A large job passes once for each rank, so each gate has only its highest figure.
+void add_highest_passes(const Verdict& verdict, std::vector<std::string>& lines) {
+  std::map<std::pair<std::string, std::optional<std::string>>, std::pair<const Result*, size_t>>
+      gates;
+  for (const Result& result : verdict.results) {
+    if (result.outcome != Outcome::passed) continue;
+    auto& [highest, count] = gates[{result.gate, result.figure}];
+    if (count++ == 0 || result.value > highest->value) highest = &result;
+  }
+  for (const auto& [gate, passes] : gates) {
+    const auto& [highest, count] = passes;
+    lines.push_back("passed: " + highest->message +
+                    (count > 1 ? fmt::format("; that is the highest of {}", grouped(count)) : ""));
+  }
 }
 
 render::Table site_table(const Result& result) {
@@ -196,7 +215,11 @@ std::vector<std::string> verdict_lines(const Verdict& verdict) {
       if (result.outcome == outcome) add_result(result, fmt::format("{}: ", word(outcome)), lines);
     }
   };
-  add(Outcome::passed);
+  if (verdict.count(Outcome::passed) > kMostPassesListed) {
+    add_highest_passes(verdict, lines);
+  } else {
+    add(Outcome::passed);
+  }
   std::ranges::move(remarks(verdict), std::back_inserter(lines));
   add(Outcome::cannot_judge);
   add(Outcome::failed);

@@ -229,6 +229,7 @@ Ending run_child(const Path& program, const std::vector<std::string>& arguments,
     if (stopper.reason() && !ending.stopped_at) ending.stopped_at = now;
   }
   ending.unseen = lookout.problem();
+  ending.used_outside_ray = lookout.ray().saw_outside_cluster();
   ending.exit = child.exit().value_or(report::Exit{});
   if (!stopper.reason() && ending.exit.code == 0) {
     ending.leftovers = await_leftovers(family, child, signals,

@@ -18,6 +18,7 @@ struct Ending {
   std::optional<uint64_t> stopped_at;  // monotonic ns, just before the stopper's first signal
   std::vector<capture::LeftoverRecord> leftovers;
   std::optional<std::string> unseen;  // Lookout::problem()
+  bool used_outside_ray = false;
 };
 
 // How long a program that has succeeded may be outlived, by other processes than those expected.

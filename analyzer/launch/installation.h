@@ -13,7 +13,10 @@ Path simulator_folder();
 // One of the programs that `gpumem doctor` runs.
 Path probe_path(const std::string& name);
 
-// Throws unless the simulator has such a GPU. Only the simulator knows its profiles.
+// Throws unless the simulator has such a GPU; only it knows its cards. A profile's file is read,
+// and exported for the simulator.
 void check_simulated_gpu(const std::string& gpu);
+// As a report gives it.
+std::string simulated_name(const std::string& gpu);
 
 }  // namespace gpumem::launch

@@ -28,7 +28,9 @@ void Lookout::look(const Family& family) {
     return;
   }
   last_look_ = now;
-  for (const Family::Member& member : family.members()) {
+  const std::vector<Family::Member> members = family.members();
+  ray_.look(members);
+  for (const Family::Member& member : members) {
     const std::string name = proc_file(member.pid, "comm");
     // Twice, since a process that ends meanwhile cuts its maps short.
     if (!has_driver_alone(member.pid, shim_) || !has_driver_alone(member.pid, shim_)) continue;

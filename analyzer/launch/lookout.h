@@ -4,6 +4,7 @@
 
 #include "analyzer/launch/family.h"
 #include "analyzer/launch/installation.h"
+#include "analyzer/launch/ray_watch.h"
 #include "analyzer/launch/settings.h"
 
 namespace gpumem::launch {
@@ -16,8 +17,10 @@ class Lookout {
   void look(const Family& family);
   // A sentence on the first that it found.
   const std::optional<std::string>& problem() const { return problem_; }
+  const RayWatch& ray() const { return ray_; }
 
  private:
+  RayWatch ray_;
   std::string shim_ = shim_path().filename();
   std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
   std::optional<std::string> problem_;

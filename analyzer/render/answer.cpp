@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/render/margin.h"
 #include "analyzer/render/shortfall.h"
 #include "analyzer/render/site_text.h"
 
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kItemsShown = 6;
 constexpr size_t kTensorsShown = 5;
+constexpr const char* kTooClose = "too_close_to_call";
 
 const report::Outlook& outlook_of(const report::Device& device) {
   static const report::Outlook none;
@@ -67,6 +69,13 @@ std::string command_to_go_on(const report::Report& report, const report::Device&
   return command_line(words) + (report.command.empty() ? " PROGRAM" : "");
 }
 
+// Going past the card's capacity is no shortfall here.
+bool broke_off(const report::Report& report) {
+  const bool is_stopped = report.detail && report.detail->stopped;
+  return (report.exit.code != 0 && !is_stopped) || report.failed_processes ||
+         report.has_finding(FindingKind::still_running) || report.has_finding(FindingKind::steps_not_reached);
+}
+
 void judge(const report::Report& report, const report::Device& device, Answer& answer) {
   const std::string on =
       report.devices.size() > 1 ? " on " + device_label(device.device, device.host) : "";
@@ -75,8 +84,12 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
                                        human_size(device.capacity.value_or(0)));
   const std::string peak = human_size(device.peak);
   const bool is_stopped = report.detail && report.detail->stopped;
+  const Margin margin = margin_on_card(report, device);
+  const uint64_t room = device.capacity.value_or(0);
+  const uint64_t contexts = context_bytes(report, device);
   if (const report::OutOfMemory* failure = failure_on(report, device)) {
     answer.fits = false;
+    answer.call = "does_not_fit";
     if (failure->pool && failure->pool->verdict == "pool_limit") {
       answer.verdict = fmt::format(
           "Does not fit{} in the limit that the program set on its pool; {}.", on, card);
@@ -85,6 +98,12 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     answer.verdict =
         fmt::format("Does not fit{}: it held {} and asked for {} more; {}.", on,
                     human_size(bytes_of(failure->holders)), human_size(failure->requested), card);
+    // That is only the least that it needs.
+    const uint64_t wanted = bytes_of(failure->holders) + failure->requested + contexts;
+    if (margin.is_too_close(std::max(wanted, room + 1), room)) {
+      answer.call.reset();
+      answer.verdict += " A real card might just grant that request.";
+    }
     if (report.simulated && report.simulated->past_oom) return;
     answer.next_step =
         "To learn how much it needs, and what would make it fit, run this. It needs no GPU.";
@@ -93,9 +112,12 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     answer.verdict = fmt::format("The peak{} is {}.", on, peak);
   } else if (const std::optional<uint64_t> needs = outlook_of(device).needs) {
     answer.fits = *needs <= *device.capacity;
-    answer.verdict = fmt::format("Needs {}{}{}; {}{}.", human_size(*needs), on,
+    const bool is_close = margin.is_too_close(*needs, room);
+    answer.call = is_close ? kTooClose : answer.fits ? "fits" : "does_not_fit";
+    answer.verdict = fmt::format("{} {}{}{}; {}{}.", is_close ? "Too close to call: it needs" : "Needs", human_size(*needs), on,
                                  is_stopped || report.exit.code != 0 ? " as far as it ran" : "",
-                                 card, answer.fits ? ", so it fits" : "");
+                                 card, answer.fits && !is_close ? ", so it fits" : "");
+    if (is_close) answer.verdict += " " + margin.sentence(*needs, room);
   } else if (device.peak > *device.capacity) {
     answer.fits = false;
     answer.verdict = fmt::format("Took {}{}; {}.", peak, on, card);
@@ -103,8 +125,12 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     answer.verdict = fmt::format("The peak that was seen{} is {}; {}.", on, peak, card);
   } else {
     const bool is_whole = !is_stopped && !why_incomplete(report);
-    answer.verdict = fmt::format("Fits{}: the peak{} is {}; {}.",
+    const uint64_t taken = std::min(device.peak + contexts, room);
+    const bool is_close = margin.is_too_close(taken, room);
+    answer.call = is_close ? kTooClose : "fits";
+    answer.verdict = fmt::format("{}{}: the peak{} is {}; {}.", is_close ? "Too close to call" : "Fits",
                                  is_whole ? "" : " as far as it ran", on, peak, card);
+    if (is_close) answer.verdict += " " + margin.sentence(taken, room);
   }
 }
 
@@ -165,6 +191,8 @@ Answer answer_of(const report::Report& report) {
     return answer;
   answer.device = &*device;
   judge(report, *device, answer);
+  // A job that broke off might have needed more.
+  if ( !report.simulated || report.unreliable || (broke_off(report) && answer.call != "does_not_fit")) answer.call.reset();
   if (report.advice) {
     for (const report::Advice& advice : *report.advice) {
       const bool has_room = answer.items.size() < kItemsShown;
@@ -228,7 +256,7 @@ std::string answer_section(const report::Report& report) {
 std::vector<std::string> answer_lines(const report::Report& report) {
   const Answer answer = answer_of(report);
   if (answer.device == nullptr ||
-      (answer.fits && answer.items.empty() && !outlook_of(*answer.device).needs))
+      (answer.fits && answer.call != kTooClose && answer.items.empty() && !outlook_of(*answer.device).needs))
     return {};
   std::vector<std::string> lines{answer.verdict};
   for (size_t index = 0; index < answer.items.size(); ++index)

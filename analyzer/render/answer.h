@@ -11,6 +11,8 @@ struct Answer {
   const report::Device* device = nullptr;  // null if no device's memory was used
   bool fits = true;
   std::string verdict;  // "Needs 32.7 GiB; the card has 23.5 GiB."
+  // Of a simulated run that tells: what holds for any card within the ranges of what was assumed.
+  std::optional<std::string> call;
 
   struct Item {
     const report::Advice* advice;

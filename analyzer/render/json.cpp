@@ -12,11 +12,20 @@ void fields(auto& visit, Exit& value) {
   FIELD(signal);
 }
 
+void fields(auto& visit, AssumedSize& value) {
+  FIELD(what);
+  FIELD(size);
+  FIELD(least);
+  FIELD(most);
+}
+
 void fields(auto& visit, Simulated& value) {
   FIELD(gpu);
   FIELD(caveats);
   OMISSIBLE_FIELD(context);
   OMISSIBLE_FIELD(past_oom);
+  OMISSIBLE_FIELD(assumed);
+  OMISSIBLE_FIELD(verdict);
 }
 
 void fields(auto& visit, Memory& value) {

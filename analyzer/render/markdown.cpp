@@ -11,6 +11,7 @@
 #include "analyzer/render/layer_text.h"
 #include "analyzer/render/markup.h"
 #include "analyzer/render/pool_text.h"
+#include "analyzer/render/rank_text.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/table.h"
 #include "analyzer/render/text.h"
@@ -139,6 +140,7 @@ std::string to_markdown(const report::Report& report) {
     out += "\n> **UNRELIABLE:** " + markdown_text(reason) + "\n";
   out += answer_part(report);
   out += section("###", "Out of memory", markdown_list(failure_lines(report)));
+  if (has_many_ranks(report)) return out + ranks_markdown(report);
   out += overview(report);
   std::vector<std::string> findings;
   std::ranges::transform(report.findings, std::back_inserter(findings), &report::Finding::message);

@@ -14,6 +14,8 @@ using Command = std::vector<std::string>;
 constexpr const char* kIfFailureIsMeant = "if that is meant, name it with --expect-failure";
 constexpr const char* kLetWorkersExit =
     "let workers exit by themselves, as multiprocessing's close() and join() do";
+constexpr const char* kLetActorsExit =
+    "Ray kills its actors at the end, so end each with __ray_terminate__ first";
 
 bool matches_command(const std::string& pattern, const Command& command) {
   const auto fits = [&](const std::string& text) {
@@ -95,9 +97,11 @@ std::optional<std::string> why_a_process_failed(const report::Report& report,
   const auto failed = those_of(report.failed_processes,
                                [&](const Command& command) { return !expected.may_fail(command); });
   if (!failed.empty()) {
+    const bool is_rays = !failed[0].command.empty() && failed[0].command[0].starts_with("ray::");
+    // Ray's signal leaves its actors time to exit with 1, or does not.
+    const char* remedy = is_rays ? kLetActorsExit : failed[0].code ? nullptr : kLetWorkersExit;
     return fmt::format("{}; {}{}", failure_sentence(failed),
-                       failed[0].code ? "" : fmt::format("{}, or ", kLetWorkersExit),
-                       kIfFailureIsMeant);
+                       remedy != nullptr ? fmt::format("{}, or ", remedy) : "", kIfFailureIsMeant);
   }
   if (!hides_a_kill(report)) return std::nullopt;
   return fmt::format("a process that used a GPU crashed or was killed; {}", kLetWorkersExit);

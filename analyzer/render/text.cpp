@@ -12,6 +12,7 @@
 #include "analyzer/render/holder_text.h"
 #include "analyzer/render/kernel_names.h"
 #include "analyzer/render/layer_text.h"
+#include "analyzer/render/rank_text.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/untracked_text.h"
 
@@ -25,11 +26,16 @@ std::string exact(uint64_t bytes) {
   return bytes < 1024 ? "" : fmt::format("{} bytes", grouped(bytes));
 }
 
+// A job of many ranks may have a reason for each.
+std::vector<std::string> reasons_shown(const report::Report& report) {
+  return has_many_ranks(report) ? first_few(report.reasons) : report.reasons;
+}
+
 std::string heading(const report::Report& report) {
   std::string out;
   if (!report.command.empty()) out += printable(outcome_sentence(report)) + "\n";
   if (report.simulated) out += paragraph("SIMULATED: ", simulated_sentence(*report.simulated));
-  for (const std::string& reason : report.reasons) out += paragraph("UNRELIABLE: ", reason);
+  for (const std::string& reason : reasons_shown(report)) out += paragraph("UNRELIABLE: ", reason);
   for (const std::string& line : ending_lines(report)) out += paragraph("", line);
   return out;
 }
@@ -193,6 +199,7 @@ Table kernel_table(const report::Report& report) {
 }
 
 std::string to_text(const report::Report& report) {
+  if (has_many_ranks(report)) return heading(report) + ranks_text(report);
   std::string out = heading(report) + answer_section(report) + failure_section(report) +
                     finding_section(report) + process_section(report);
   for (const report::Device& device : report.devices)
@@ -206,8 +213,13 @@ std::string to_text(const report::Report& report) {
 
 std::vector<std::string> summary_lines(const report::Report& report) {
   std::vector<std::string> lines = failure_lines(report);
-  for (const std::string& reason : report.reasons) lines.push_back("UNRELIABLE: " + reason);
+  for (const std::string& reason : reasons_shown(report)) lines.push_back("UNRELIABLE: " + reason);
   std::ranges::move(ending_lines(report), std::back_inserter(lines));
+  if (has_many_ranks(report)) {
+    std::ranges::move(rank_lines(report), std::back_inserter(lines));
+    std::ranges::move(answer_lines(report), std::back_inserter(lines));
+    return lines;
+  }
   const char* mark = report.simulated ? " (simulated)" : "";
   for (const report::Device& device : report.devices) {
     const std::string share = share_of_card(device);

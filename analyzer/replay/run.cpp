@@ -34,6 +34,17 @@ std::vector<Ending> find_endings(const Capture& capture) {
   return endings;
 }
 
+std::vector<Parts> parts_by_index(const Capture& capture, const DeviceMap& map) {
+  std::vector<Parts> parts(map.size());
+  for (size_t process = 0; process < capture.processes.size(); ++process) {
+    for (format::Account account = 0; account < format::kAccounts; ++account) {
+      if (const size_t index = map.index(process, account); index < parts.size())
+        parts[index].push_back({process, account});
+    }
+  }
+  return parts;
+}
+
 }  // namespace
 
 Run::Run(const Capture& given, uint64_t warmup_steps)
@@ -48,7 +59,8 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
       failures(capture, map, sites, holders),
       growth(capture, sites),
       warmup(capture, map, sites, growth),
-      pools(capture, map, sites) {
+      pools(capture, map, sites),
+      parts_(parts_by_index(capture, map)) {
   for (size_t index = 0; index < endings.size(); ++index) {
     if (endings[index] == Ending::killed) latest_peaks.outlive(index);
     if (endings[index] != Ending::running && endings[index] != Ending::stopped) continue;
@@ -68,16 +80,6 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
   for (size_t index = 0; index < endings.size(); ++index) {
     if (replay.time(index) >= replay.time(last_[0])) last_[0] = index;
   }
-}
-
-Parts Run::parts(size_t index) const {
-  Parts parts;
-  for (size_t process = 0; process < capture.processes.size(); ++process) {
-    for (format::Account account = 0; account < format::kAccounts; ++account) {
-      if (map.index(process, account) == index) parts.push_back({process, account});
-    }
-  }
-  return parts;
 }
 
 const std::optional<report::Fragmentation>& Run::fragmentation(Part part) const {

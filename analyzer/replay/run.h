@@ -32,7 +32,7 @@ class Run {
     return totals(part.process).counters(part.account);
   }
   // By DeviceMap's index.
-  Parts parts(size_t index) const;
+  const Parts& parts(size_t index) const { return parts_[index]; }
   report::Level level(size_t index) const;
 
   bool is_thinned(size_t process) const { return replay.log(process).dropped_events() > 0; }
@@ -79,6 +79,7 @@ class Run {
   Pools pools;
 
  private:
+  std::vector<Parts> parts_;
   std::vector<size_t> last_;
   mutable std::map<std::pair<size_t, format::Account>, std::optional<report::Fragmentation>>
       layouts_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "analyzer/frameworks/framework.h"
 #include "analyzer/report/frames.h"
@@ -29,6 +30,40 @@ report::Stack continued(report::Stack stack, const report::Stack& start) {
   return stack;
 }
 
+// Tells a stack that an earlier process had too, without naming its frames: a job's ranks have
+// nearly all in common.
+class StackKeys {
+ public:
+  void begin(const capture::Summary& process) {
+    own_modules_ = {0};
+    for (const capture::ModuleRecord& module : process.modules) {
+      const auto identity =
+          std::tie(module.name, module.path, module.build_id, module.size, module.changed);
+      own_modules_.push_back(modules_.try_emplace(identity, modules_.size() + 1).first->second);
+    }
+    own_python_.clear();
+    for (const report::Frame& frame : process.python_frames)
+      own_python_.push_back(python_.try_emplace(frame, python_.size()).first->second);
+  }
+
+  std::string key(const capture::StackRecord& stack, const void* start) const {
+    std::vector<uint64_t> words{reinterpret_cast<uintptr_t>(start), stack.native.size()};
+    words.reserve(2 + 2 * stack.native.size() + stack.python.size());
+    for (const capture::FrameRecord frame : stack.native)
+      words.insert(words.end(), {own_modules_[frame.module], frame.offset});
+    for (const auto& call : stack.python)
+      words.push_back(2 * own_python_[call.number] + (call.is_entry ? 1 : 0));
+    return {reinterpret_cast<const char*>(words.data()), sizeof(uint64_t) * words.size()};
+  }
+
+ private:
+  std::map<std::tuple<std::string, std::string, std::string, uint64_t, uint64_t>, uint64_t>
+      modules_;
+  std::map<report::Frame, uint64_t> python_;
+  std::vector<uint64_t> own_modules_;
+  std::vector<uint64_t> own_python_;
+};
+
 }  // namespace
 
 SiteTable::SiteTable(const capture::Capture& capture) : capture_(capture) {
@@ -41,16 +76,25 @@ SiteTable::SiteTable(const capture::Capture& capture) : capture_(capture) {
                      path)});
   }
 
-  const report::Stack* no_stack = &*stacks_.emplace().first;
-  identities_.push_back({no_stack, std::nullopt});
-  std::map<std::pair<const report::Stack*, std::optional<std::string>>, Group> known;
+  const report::SharedStack* no_stack = &*stacks_.emplace().first;
+  identities_.push_back({*no_stack, std::nullopt});
+  std::map<std::pair<const report::SharedStack*, std::optional<std::string>>, Group> known;
+  StackKeys keys;
+  std::unordered_map<std::string, const report::SharedStack*> named;
   for (const capture::Summary& process : capture.processes) {
     auto& stacks = stacks_by_process_.emplace_back(1, no_stack);
+    keys.begin(process);
     for (uint32_t number = 1; number <= process.stacks.size(); ++number) {
-      report::Stack stack =
-          continued(symbols::named_stack(store, process, format::StackId{number}),
-                    *stacks[static_cast<uint32_t>(process.stacks[number - 1].start)]);
-      stacks.push_back(&*stacks_.insert(std::move(stack)).first);
+      const capture::StackRecord& record = process.stacks[number - 1];
+      const report::SharedStack* start = stacks[static_cast<uint32_t>(record.start)];
+      const report::SharedStack*& stack = named[keys.key(record, start)];
+      if (stack == nullptr) {
+        stack = &*stacks_
+                      .emplace(continued(
+                          symbols::named_stack(store, process, format::StackId{number}), *start))
+                      .first;
+      }
+      stacks.push_back(stack);
     }
     auto& paths = scope_paths_.emplace_back();
     for (const capture::ScopeRecord& scope : process.scopes) {
@@ -67,10 +111,10 @@ SiteTable::SiteTable(const capture::Capture& capture) : capture_(capture) {
         groups.push_back(kUnknown);
         continue;
       }
-      Identity identity{stacks[static_cast<uint32_t>(site.stack)], std::nullopt};
+      const report::SharedStack* stack = stacks[static_cast<uint32_t>(site.stack)];
+      Identity identity{*stack, std::nullopt};
       if (site.scope != format::ScopeId::none) identity.scope = paths[index_of(site.scope)];
-      const auto [entry, is_new] =
-          known.try_emplace({identity.stack, identity.scope}, identities_.size());
+      const auto [entry, is_new] = known.try_emplace({stack, identity.scope}, identities_.size());
       if (is_new) identities_.push_back(std::move(identity));
       groups.push_back(entry->second);
     }
@@ -82,14 +126,14 @@ const report::Stack& SiteTable::stack(size_t process, format::StackId stack) con
 }
 
 std::optional<std::string> SiteTable::library(Group group) const {
-  const report::Stack& stack = *identities_[group].stack;
+  const report::Stack& stack = identities_[group].stack;
   return stack.empty() ? std::nullopt : stack.front().library;
 }
 
 report::Site SiteTable::site(Group group, format::Holding holding) const {
   const Identity& identity = identities_[group];
   return {holding.bytes, group == kUnknown ? std::nullopt : std::optional(holding.count),
-          library(group), identity.scope, *identity.stack};
+          library(group), identity.scope, identity.stack};
 }
 
 report::Sites SiteTable::sites(const Holdings& holdings, size_t most) const {
@@ -99,8 +143,8 @@ report::Sites SiteTable::sites(const Holdings& holdings, size_t most) const {
     if (first.second.bytes != second.second.bytes) return first.second.bytes > second.second.bytes;
     const Identity& one = identities_[first.first];
     const Identity& other = identities_[second.first];
-    return std::tie(*one.stack, one.scope, first.first) <
-           std::tie(*other.stack, other.scope, second.first);
+    return std::tie(one.stack.frames(), one.scope, first.first) <
+           std::tie(other.stack.frames(), other.scope, second.first);
   });
   report::Sites sites;
   format::Holding rest;

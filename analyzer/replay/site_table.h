@@ -57,13 +57,19 @@ class SiteTable {
 
  private:
   struct Identity {
-    const report::Stack* stack;
+    report::SharedStack stack;
     std::optional<std::string> scope;
   };
 
+  struct ByFrames {
+    bool operator()(const report::Stack& one, const report::Stack& other) const {
+      return &one != &other && one < other;
+    }
+  };
+
   const capture::Capture& capture_;
-  std::set<report::Stack> stacks_;
-  std::vector<std::vector<const report::Stack*>> stacks_by_process_;  // by StackId, with none
+  std::set<report::SharedStack, ByFrames> stacks_;
+  std::vector<std::vector<const report::SharedStack*>> stacks_by_process_;  // by StackId, with none
   std::vector<std::vector<std::string>> scope_paths_;
   std::vector<Identity> identities_;
   std::vector<std::vector<Group>> groups_;

@@ -23,11 +23,21 @@ struct Exit {
   std::optional<int> signal;
 };
 
+// Bytes that the simulator took for something, and how few or many a real card may take.
+struct AssumedSize {
+  std::string what;
+  uint64_t size = 0;
+  uint64_t least = 0;
+  uint64_t most = 0;
+};
+
 struct Simulated {
   std::string gpu;
   std::vector<std::string> caveats;
   std::optional<uint64_t> context = {};  // what one takes of a card
   std::optional<bool> past_oom = {};     // only if so
+  std::optional<std::vector<AssumedSize>> assumed = {};  // of each, the most in any process
+  std::optional<std::string> verdict = {};  // "fits", "does_not_fit" or "too_close_to_call"
 };
 
 // All unknown when no CUDA use was seen.

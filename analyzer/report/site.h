@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,13 +23,35 @@ struct Frame {
 // Innermost first.
 using Stack = std::vector<Frame>;
 
+// A stack that never changes, so that its copies cost nothing: every rank of a job has the same
+// few hundred, in several lists.
+class SharedStack {
+ public:
+  SharedStack() = default;
+  // NOLINTBEGIN(google-explicit-constructor): it stands wherever a Stack does.
+  SharedStack(Stack frames) : frames_(std::make_shared<const Stack>(std::move(frames))) {}
+  operator const Stack&() const { return frames(); }
+  // NOLINTEND(google-explicit-constructor)
+
+  const Stack& frames() const {
+    static const Stack none;
+    return frames_ ? *frames_ : none;
+  }
+  bool empty() const { return frames().empty(); }
+  auto begin() const { return frames().begin(); }
+  auto end() const { return frames().end(); }
+
+ private:
+  std::shared_ptr<const Stack> frames_;
+};
+
 // With no stack, bytes whose holder is not known.
 struct Site {
   uint64_t bytes = 0;
   std::optional<uint64_t> count;
   std::optional<std::string> library;
   std::optional<std::string> scope;
-  Stack stack;
+  SharedStack stack;
 };
 
 // Largest first.

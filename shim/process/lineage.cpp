@@ -16,6 +16,8 @@ constinit Lineage own_lineage{};
 constinit std::atomic<bool> has_lineage = false;
 // In a stray: "without LD_PRELOAD", "with another GPUMEM_OUTPUT".
 constinit const char* own_loss = nullptr;
+// As it was at the start: a program that sets its title, as Ray's workers do, overwrites glibc's.
+constinit char own_name[64] = "";
 // Reachable for good, so that a leak checker has nothing to say.
 [[gnu::used]] constinit char* stray_fields = nullptr;
 
@@ -37,8 +39,7 @@ struct NoteName {
 void tell_the_run(const char* what) {
   const Lineage& run = own_lineage;
   claim_folder(run.output, {Text(run.id), Text(run.origin)}, format::Intent::take);
-  const Text sentence =
-      Text::format("%s was started %s, and %s", program_invocation_short_name, own_loss, what);
+  const Text sentence = Text::format("%s was started %s, and %s", own_name, own_loss, what);
   if (!write_note(format::random_nonce().c_str(), sentence.view()))
     mknod(run.alarm, S_IFREG | 0600, 0);
 }
@@ -67,6 +68,7 @@ bool arrive_as_stray(const char* value) {
   if (rest == nullptr) return false;
   run.output = rest;
   own_loss = loss;
+  std::snprintf(own_name, sizeof own_name, "%s", program_invocation_short_name);
   has_lineage.store(true, std::memory_order_release);
   if (*nonce == '\0') return false;
   remove_note(nonce);

@@ -1,6 +1,7 @@
 #include "sim/private_calls.h"
 
 #include "sim/driver/copy.h"
+#include "sim/driver/device.h"
 #include "sim/driver/read_back.h"
 #include "sim/driver/record.h"
 #include "sim/driver/storage.h"
@@ -9,6 +10,18 @@
 void gpumem_sim_note(sim::Note list, const char* text) {
   // The file guard may come here from a signal handler, or from the writing of the record.
   if (!sim::this_thread().holds_lock) sim::locked([&] { sim::record_note(list, text); });
+}
+
+bool gpumem_sim_range(sim::Assumed what, sim::SizeRange* range) {
+  return sim::locked([&] {
+           const auto& machine = sim::configuration().machine;
+           if (!machine) sim::fail(CUDA_ERROR_NO_DEVICE);
+           *range = machine->profile->range(what);
+         }) == CUDA_SUCCESS;
+}
+
+void gpumem_sim_assume(sim::Assumed what, const sim::SizeRange& bytes) {
+  sim::locked([&] { sim::record_assumed(what, bytes); });
 }
 
 int gpumem_sim_move(void* to, const void* from, size_t size) {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -32,6 +33,7 @@ struct Record {
   Names kept_files;
   Names assumptions;
   int most_contexts = 1;
+  std::array<SizeRange, assumed_names.size()> assumed = {};  // the libraries' largest
   bool with_books = false;
   std::string written;
 };
@@ -139,12 +141,26 @@ std::string books_json(const Machine& machine) {
          bytes(books().pinned) + "}, \"imported\": {" + bytes(books().imported) + "}}";
 }
 
+std::string assumed_json(const Record& record, const Profile& profile) {
+  Names objects;
+  for (size_t i = 0; i < assumed_names.size(); ++i) {
+    const auto what = static_cast<Assumed>(i);
+    const SizeRange range =
+        what <= Assumed::loaded_code ? profile.range(what) : record.assumed.at(i);
+    if (range.most == 0) continue;
+    objects.insert("{\"what\": " + in_json(assumed_names.at(i)) + field("size", range.size) +
+                   field("least", range.least) + field("most", range.most) + "}");
+  }
+  return list_of_objects(objects);
+}
+
 std::string to_json(const Record& record, const Machine& machine) {
   return "{\"schema\": \"gpumem.simulator/1\", \"gpu\": " + in_json(machine.profile->key) +
          field("count", machine.count) + field("pid", record.pid) +
          field("context", machine.profile->context_bytes()) +
          field("most_contexts", record.most_contexts) +
          ", \"past_oom\": " + (goes_past_oom() ? "true" : "false") +
+         ",\n \"assumed\": " + assumed_json(record, *machine.profile) +
          ",\n \"unimplemented\": " + list(record.unimplemented) +
          ",\n \"caveats\": " + list(record.caveats) +
          ",\n \"private_table_callers\": " + list(record.private_table_callers) +
@@ -254,6 +270,15 @@ void record_note(Note list, const char* text) {
     case Note::kept_file: return add(&Record::kept_files, text);
     case Note::assumption: return add(&Record::assumptions, text);
   }
+}
+
+void record_assumed(Assumed what, const SizeRange& bytes) {
+  Record& record = own_record();
+  SizeRange& kept = record.assumed.at(static_cast<size_t>(what));
+  if (bytes.size <= kept.size && bytes.most <= kept.most) return;
+  kept = {std::max(kept.size, bytes.size), std::max(kept.least, bytes.least),
+          std::max(kept.most, bytes.most)};
+  save(record);
 }
 
 void record_private_table_caller(const char* path, bool is_stripped) {

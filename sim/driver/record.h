@@ -31,6 +31,7 @@ void record_contexts(int count);
 void record_caveat(Caveat caveat);
 void record_unimplemented(const char* function);
 void record_note(Note list, const char* text);
+void record_assumed(Assumed what, const SizeRange& bytes);
 void record_private_table_caller(const char* path, bool is_stripped);
 
 // Adds the books as they stand, if this process has a record at all.

@@ -4,13 +4,14 @@
 #include <string_view>
 
 #include "sim/libraries/cublas.h"
+#include "sim/libraries/guesses.h"
 #include "sim/private_calls.h"
 
 namespace sim::libraries {
 namespace {
 
 struct Blas : Handle {
-  DeviceBuffer memory{cublas_handle_bytes()};
+  HandleMemory memory{Assumed::cublas_handle};
   int scalars_on_device = 0;
   int math_mode = 0;
   int atomics_mode = 0;
@@ -55,16 +56,6 @@ int typed_result(const char* function, Handle* handle, void* result, int type) {
 }
 
 }  // namespace
-
-// Twice the workspace that cuBLAS's manual recommends for the architecture.
-size_t cublas_handle_bytes() {
-  int major = 0;
-  check(DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                                     use_device()));
-  add_caveat(major >= 9 ? "The memory that cuBLAS takes for itself was guessed: 64 MiB a handle."
-                        : "The memory that cuBLAS takes for itself was guessed: 8 MiB a handle.");
-  return major >= 9 ? 64 * MiB : 8 * MiB;
-}
 
 int cublas_status(Outcome outcome) {
   switch (outcome) {

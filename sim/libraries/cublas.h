@@ -8,6 +8,4 @@ namespace sim::libraries {
 int cublas_status(Outcome outcome);
 int cublas(auto body) { return cublas_status(attempt(body)); }
 
-size_t cublas_handle_bytes();
-
 }  // namespace sim::libraries

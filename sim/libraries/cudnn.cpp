@@ -3,12 +3,18 @@
 
 #include <algorithm>
 
+#include "sim/libraries/guesses.h"
+
 namespace sim::libraries {
 namespace {
 
 constexpr int most_dimensions = 8;
 
 struct Unread {};
+
+struct DnnHandle : Handle {
+  HandleMemory memory{Assumed::cudnn_handle};
+};
 
 std::vector<int> list_of(int count, const int* values) {
   require(count > 0 && count <= most_dimensions && values);
@@ -64,7 +70,7 @@ Outcome give_no_bytes(Handle* handle, void* size) {
 
 extern "C" {
 
-CUDNN_OBJECT(, Handle)
+CUDNN_OBJECT(, DnnHandle)
 CUDNN_OBJECT(TensorDescriptor, Tensor)
 CUDNN_OBJECT(FilterDescriptor, Tensor)
 CUDNN_OBJECT(ActivationDescriptor, Unread)

@@ -8,6 +8,7 @@
 
 #include "sim/libraries/cudnn.h"
 #include "sim/libraries/cudnn_convolution.h"
+#include "sim/libraries/guesses.h"
 
 namespace sim::libraries {
 namespace {
@@ -108,15 +109,16 @@ size_t workspace_of(const Node& operation) {
       {backward_filter_x, backward_filter_w, backward_filter_y}};
   for (const auto& [x, w, y] : convolutions) {
     if (!operation.children.contains(x)) continue;
-    return convolution_workspace(operand_of(operation, x), operand_of(operation, w),
-                                 operand_of(operation, y));
+    return guessed_bytes(Assumed::cudnn_workspace,
+                         convolution_workspace(operand_of(operation, x), operand_of(operation, w),
+                                               operand_of(operation, y)));
   }
   if (!operation.children.contains(attention_backward_queries)) return 0;
   // Attention sums the gradient of its queries in the workspace, in 32 bits.
   size_t bytes = sizeof(float);
   const Operand queries = operand_of(operation, attention_backward_queries);
   for (const int64_t size : queries.sizes) bytes *= size;
-  return bytes;
+  return guessed_bytes(Assumed::attention_workspace, bytes);
 }
 
 int64_t workspace_of_config(const Node& config) {

@@ -1,5 +1,6 @@
 // cuDNN's recurrent networks: where each weight lies, and how much scratch memory a pass takes.
 #include "sim/libraries/cudnn.h"
+#include "sim/libraries/guesses.h"
 
 namespace sim::libraries {
 namespace {
@@ -123,8 +124,13 @@ int cudnnGetRNNTempSpaceSizes(Handle*, const Network* network, int training,
     add_caveat(
         "cuDNN's workspace and reserve for recurrent layers were guessed, and can be much of "
         "the peak.");
-    if (workspace) *workspace = state * n.gates();
-    if (reserve) *reserve = training ? state * n.layers * (n.gates() + (n.gates() > 1 ? 2 : 1)) : 0;
+    const size_t gates = state * n.gates();
+    const size_t kept = training ? state * n.layers * (n.gates() + (n.gates() > 1 ? 2 : 1)) : 0;
+    // Both are held at once, so their range is that of the sum.
+    const size_t both = guessed_bytes(Assumed::rnn_workspace, gates + kept);
+    const size_t own = guessed_bytes(Assumed::rnn_workspace, gates);
+    if (workspace) *workspace = own;
+    if (reserve) *reserve = both - own;
   });
 }
 

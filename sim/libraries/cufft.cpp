@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "sim/libraries/guesses.h"
+
 namespace sim::libraries {
 namespace {
 
@@ -63,7 +65,7 @@ size_t work_bytes(const Transform& transform) {
     if (!needs_bluestein(size)) continue;
     bytes = std::max<size_t>(bytes, whole / size * 2 * std::bit_ceil<size_t>(2 * size - 1));
   }
-  return bytes;
+  return guessed_bytes(Assumed::cufft_workspace, bytes, 8 * whole);
 }
 
 struct FftPlan {
@@ -99,7 +101,7 @@ int make_plan(int handle, size_t* size, auto describe) {
     if (plan.work_size) fail(Outcome::bad_handle);
     const size_t bytes = work_bytes(describe());
     use_device();
-    if (plan.allocates) plan.work_area.emplace(bytes);
+    if (plan.allocates && bytes > 0) plan.work_area.emplace(bytes);
     plan.work_size = bytes;
     if (size) *size = bytes;
   });

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "sim/libraries/library.h"
+#include "sim/libraries/guesses.h"
 
 namespace sim::libraries {
 namespace {
@@ -62,7 +62,7 @@ struct Generator {
     use_device();
     if (!state) {
       add_caveat("The state of a cuRAND generator was guessed.");
-      state.emplace(state_size);
+      state.emplace(std::max<size_t>(guessed_bytes(Assumed::curand_state, state_size), 1));
     }
     launch(function, stream);
   }

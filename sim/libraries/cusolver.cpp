@@ -3,17 +3,17 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
-#include "sim/libraries/cublas.h"
+#include "sim/libraries/guesses.h"
 
 namespace sim::libraries {
 namespace {
 
-// It computes through a cuBLAS handle of its own.
 struct Solver : Handle {
-  DeviceBuffer memory{cublas_handle_bytes()};
+  HandleMemory memory{Assumed::cusolver_handle};
   int deterministic_mode = 1;
   int math_mode = 1;
   int emulation_strategy = 0;
@@ -26,10 +26,12 @@ double area(int64_t rows, int64_t columns) {
 
 // As in LAPACK, even an empty problem has a workspace of one element.
 size_t guessed_workspace(double elements, size_t element_bytes, size_t limit) {
-  const double size = std::max(elements, 1.0) * static_cast<double>(element_bytes);
-  require(element_bytes > 0 && size <= static_cast<double>(limit));
+  const double by_rule = std::max(elements, 1.0) * static_cast<double>(element_bytes);
+  require(element_bytes > 0 && by_rule <= static_cast<double>(limit));
   add_caveat("cuSOLVER's workspaces were guessed.");
-  return static_cast<size_t>(size);
+  const size_t size = guessed_bytes(Assumed::cusolver_workspace, static_cast<size_t>(by_rule));
+  require(size <= limit);
+  return std::max(size, element_bytes);
 }
 
 template <class Index>
@@ -98,8 +100,12 @@ double refinement(int64_t rows, int64_t columns, int64_t right_sides) {
   return area(rows, columns) + lu(rows, columns) + area(rows, right_sides);
 }
 
-void give_count(const Call&, int* count, double elements) {
-  deref(count) = static_cast<int>(guessed_workspace(elements, 1, INT_MAX));
+void give_count(const Call& call, int* count, double elements) {
+  // The type is the letter after cusolverDn.
+  const char type = call.function[std::strlen("cusolverDn")];
+  const size_t element = type == 'S' ? 4 : type == 'Z' ? 16 : 8;
+  deref(count) =
+      static_cast<int>(guessed_workspace(elements, element, INT_MAX * element) / element);
 }
 
 void give_bytes(const Call&, size_t* size, size_t element_bytes, double elements) {

@@ -8,10 +8,13 @@
 
 #include "sim/libraries/cusparse_counts.h"
 
+#include "sim/libraries/guesses.h"
+
 namespace sim::libraries {
 namespace {
 
 struct SparseHandle : Handle {
+  HandleMemory memory{Assumed::cusparse_handle};
   int scalars_on_device = 0;
 };
 
@@ -66,7 +69,7 @@ size_t banded(int64_t rows, int64_t vectors, size_t element_bytes) {
 // Never 0: a program would then pass a null buffer, which in some calls asks for the size again.
 void give_buffer(const Call&, size_t* size, size_t bytes) {
   add_caveat("cuSPARSE's buffers were guessed.");
-  deref(size) = std::max<size_t>(bytes, 256);
+  deref(size) = std::max<size_t>(guessed_bytes(Assumed::cusparse_workspace, bytes), 256);
 }
 
 void give_int_buffer(const Call& call, int* size, size_t bytes) {

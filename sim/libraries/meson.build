@@ -4,6 +4,7 @@ library_sources = files(
   'cusparse_descriptors.cpp', 'cusparse_product.cpp', 'library.cpp', 'nccl.cpp',
   'nccl_collectives.cpp', 'nccl_links.cpp', 'nccl_reduction.cpp',
 )
+library_sources += files('guesses.cpp')
 library_tables = files(
   'cublas.txt', 'cudnn.txt', 'cufft.txt', 'cupti.txt', 'cusolver.txt', 'cusparse.txt', 'nccl.txt',
 )

@@ -1,1 +1,1 @@
-profile_sources = files('profiles.cpp')
+profile_sources = files('described.cpp', 'profiles.cpp', 'ranges.cpp')

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "sim/profiles/described.h"
+
 namespace sim {
 namespace {
 
@@ -16,8 +18,6 @@ constexpr Architecture ada{8, 9, 1536, 24, 100 << 10, 1024, 64};
 constexpr Architecture hopper{9, 0, 2048, 32, 228 << 10, 1024, 2};
 constexpr Architecture blackwell{10, 0, 2048, 32, 228 << 10, 1024, 2};
 constexpr Architecture blackwell_rtx{12, 0, 1536, 24, 100 << 10, 1024, 64};
-
-constexpr uint64_t mib(uint64_t count) { return count << 20; }
 
 // docs/cards.md has the source of each capacity and context.
 // clang-format off
@@ -44,17 +44,34 @@ constexpr Profile profiles[] = {
 };
 // clang-format on
 
-const Profile* find_profile(std::string_view key) {
-  if (key == "a100") key = "a100-80gb";
-  const auto* found = std::ranges::find(profiles, key, &Profile::key);
-  return found == std::end(profiles) ? nullptr : found;
+const Profile* find_profile(std::string_view key, std::string& problem) {
+  if (const Profile* described = described_profile(key, problem)) return described;
+  return built_in_profile(key);
 }
 
 std::string describe(const char* cause, std::string_view spec) {
   std::string quoted(spec.substr(0, 40));
   std::ranges::replace_if(quoted, [](char c) { return c < ' ' || c > '~'; }, '?');
-  std::string line = std::string(cause) + " '" + quoted + "'; use GPU or GPUxN, with N from 1 to " +
-                     std::to_string(max_devices) + " and GPU one of";
+  return std::string(cause) + " '" + quoted + "'; use GPU or GPUxN, with N from 1 to " +
+         std::to_string(max_devices) + " and GPU a profile's file or one of" + built_in_keys();
+}
+
+}  // namespace
+
+std::span<const Profile> built_in_profiles() { return profiles; }
+
+const Profile* built_in_profile(std::string_view key) {
+  std::string text(key);
+  for (char& c : text) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  if (text == "a100") text = "a100-80gb";
+  const auto* found = std::ranges::find(profiles, text, &Profile::key);
+  return found == std::end(profiles) ? nullptr : found;
+}
+
+std::string built_in_keys() {
+  std::string line;
   for (const Profile& profile : profiles) {
     if (profile.key == "a100-40gb") line += " a100,";
     line.append(" ").append(profile.key).append(",");
@@ -63,25 +80,20 @@ std::string describe(const char* cause, std::string_view spec) {
   return line;
 }
 
-}  // namespace
-
 std::optional<Machine> parse_machine(std::string_view spec, std::string& problem) {
-  std::string text(spec);
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
   // The whole text first: "rtx4090" is not 4090 cards called "rt".
-  if (const Profile* profile = find_profile(text)) return Machine{profile, 1};
+  if (const Profile* profile = find_profile(spec, problem)) return Machine{profile, 1};
 
-  const size_t x = text.rfind('x');
-  const Profile* profile = x == std::string::npos ? nullptr : find_profile(text.substr(0, x));
+  const size_t x = spec.find_last_of("xX");
+  const Profile* profile =
+      x == std::string_view::npos ? nullptr : find_profile(spec.substr(0, x), problem);
   if (!profile) {
-    problem = describe("unknown GPU profile", spec);
+    if (problem.empty()) problem = describe("unknown GPU profile", spec);
     return std::nullopt;
   }
   int count = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data() + x + 1, end, count).ptr != end || count < 1 ||
+  const char* end = spec.data() + spec.size();
+  if (std::from_chars(spec.data() + x + 1, end, count).ptr != end || count < 1 ||
       count > max_devices) {
     problem = describe("bad number of GPUs in", spec);
     return std::nullopt;

@@ -4,12 +4,17 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "sim/assumed.h"
 
 namespace sim {
 
 inline constexpr int max_devices = 16;
+
+constexpr uint64_t mib(uint64_t count) { return count << 20; }
 
 // What one multiprocessor offers; it follows from the compute capability.
 struct Architecture {
@@ -34,9 +39,18 @@ struct Profile {
   int memory_clock_mhz;
   int bus_bits;
   bool datacenter;  // ECC, and access to peers
+  std::array<SizeRange, assumed_names.size()> given = {};
 
-  uint64_t context_bytes() const { return static_cast<uint64_t>(context_mib) << 20; }
+  SizeRange range(Assumed what) const;
+  uint64_t context_bytes() const {
+    return range(Assumed::context).size + range(Assumed::loaded_code).size;
+  }
 };
+
+std::span<const Profile> built_in_profiles();
+const Profile* built_in_profile(std::string_view key);
+// Each after a space, for a message.
+std::string built_in_keys();
 
 struct Machine {
   const Profile* profile;

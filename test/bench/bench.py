@@ -1,4 +1,4 @@
-"""bench.py [calls] [start] [report] [pytorch]: see docs/performance.md."""
+"""bench.py [calls] [start] [report] [pytorch] [ranks]: see docs/performance.md."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from statistics import median
 from subprocess import DEVNULL, PIPE, Popen
 
 from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
+from ranks import multiply
 
 CALLS = BUILD / "test/bench/calls"
 LOAD = BUILD / "test/programs/load"
@@ -210,7 +211,30 @@ def pytorch():
     row("  with its report.json", sum(sizes.values()) / last["on"], unit="B")
 
 
+def ranks():
+    if not TORCH_PYTHON.exists():
+        return print("skipped: the report of many ranks needs scripts/frameworks")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    launcher = [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    job = [*launcher, Path(__file__).with_name("fsdp_job.py")]
+    with scratch() as folder:
+        for name, arguments in {"usual": [], "odd": ["evaluate"]}.items():
+            simulate = [GPUMEM, "run", "--simulate", "h100x4", "-o", name]
+            run(*simulate, *job, *arguments, folder=folder, HF_HUB_OFFLINE=1)
+        large = Path(folder, "large")
+        multiply(Path(folder, "usual"), large, 4, [host for host in range(256) if host != 129])
+        multiply(Path(folder, "odd"), large, 4, [129])
+        for command in (["report"], ["check", "--max-peak=75GiB"]):
+            timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, *command, "large"]
+            usage = run(*timed, folder=folder)
+            memory = Path(folder, "memory").read_text()
+            label = f"{command[0]} of 1,024 ranks ({int(memory) / 1024:.0f} MiB)"
+            row(label, usage.seconds, unit="s")
+            if command == ["report"]:
+                print(usage.output)
+
+
 if __name__ == "__main__":
-    for part in (calls, start, report, pytorch):
+    for part in (calls, start, report, pytorch, ranks):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -1,10 +1,11 @@
-// gpumem-probe dlsym|resolver|runtime|survey: the routes of a program that loads CUDA itself.
+// gpumem-probe dlsym|resolver|runtime|survey|measure: all that loads CUDA by itself.
 #include <dlfcn.h>
 
 #include <cstdio>
 #include <string_view>
 
 #include "analyzer/doctor/probe/driver_steps.h"
+#include "analyzer/doctor/probe/measuring.h"
 
 #define GPUMEM_TEXT(name) #name
 
@@ -57,6 +58,7 @@ int main(int count, char** arguments) {
   if (mode == "dlsym") return run_route(dlsym_actions);
   if (mode == "resolver") return run_route(resolver_actions);
   if (mode == "runtime") return run_route(runtime_actions);
+  if (mode == "measure") return measure_card();
   if (mode == "survey") {
     survey();
     return 0;

@@ -1,0 +1,18 @@
+// A job of many ranks on one screen: the outlier and why it differs, then the groups.
+#pragma once
+
+#include "analyzer/render/rank_groups.h"
+
+namespace gpumem::render {
+
+// Each takes the place of all that follows a report's heading.
+std::string ranks_text(const report::Report& report);
+std::string ranks_markdown(const report::Report& report);
+
+// For the end of `gpumem run`.
+std::vector<std::string> rank_lines(const report::Report& report);
+
+// The first few of a list that has an entry for each rank, and how many more there are.
+std::vector<std::string> first_few(const std::vector<std::string>& sentences);
+
+}  // namespace gpumem::render
