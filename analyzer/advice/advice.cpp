@@ -232,7 +232,8 @@ void add_advice(const replay::Run& run, report::Report& report) {
   }
   // A large job's ranks are mostly alike, so only the fullest is advised; --rank gives another's.
   constexpr size_t kMostDevicesAdvised = 64;
-  const bool is_large = report.devices.size() > kMostDevicesAdvised && !(report.simulated && report.simulated->past_oom);
+  const bool is_large = report.devices.size() > kMostDevicesAdvised &&
+                        !(report.simulated && report.simulated->past_oom);
   const auto fullest = std::ranges::max_element(report.devices, {}, [](const report::Device& one) {
     return std::pair(one.failed_allocations > 0, one.peak);
   });

@@ -133,7 +133,8 @@ Report analyze(const replay::Run& run) {
   advice::add_advice(run, report);
   report.nvidia_smi = untracked(capture, run.map);
   std::ranges::move(nvml_findings(capture, run.map), std::back_inserter(report.findings));
-  if (report.simulated && report.simulated->assumed) report.simulated->verdict = render::answer_of(report).call;
+  if (report.simulated && report.simulated->assumed)
+    report.simulated->verdict = render::answer_of(report).call;
   return report;
 }
 

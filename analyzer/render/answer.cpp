@@ -73,7 +73,8 @@ std::string command_to_go_on(const report::Report& report, const report::Device&
 bool broke_off(const report::Report& report) {
   const bool is_stopped = report.detail && report.detail->stopped;
   return (report.exit.code != 0 && !is_stopped) || report.failed_processes ||
-         report.has_finding(FindingKind::still_running) || report.has_finding(FindingKind::steps_not_reached);
+         report.has_finding(FindingKind::still_running) ||
+         report.has_finding(FindingKind::steps_not_reached);
 }
 
 void judge(const report::Report& report, const report::Device& device, Answer& answer) {
@@ -114,9 +115,10 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     answer.fits = *needs <= *device.capacity;
     const bool is_close = margin.is_too_close(*needs, room);
     answer.call = is_close ? kTooClose : answer.fits ? "fits" : "does_not_fit";
-    answer.verdict = fmt::format("{} {}{}{}; {}{}.", is_close ? "Too close to call: it needs" : "Needs", human_size(*needs), on,
-                                 is_stopped || report.exit.code != 0 ? " as far as it ran" : "",
-                                 card, answer.fits && !is_close ? ", so it fits" : "");
+    answer.verdict = fmt::format(
+        "{} {}{}{}; {}{}.", is_close ? "Too close to call: it needs" : "Needs", human_size(*needs),
+        on, is_stopped || report.exit.code != 0 ? " as far as it ran" : "", card,
+        answer.fits && !is_close ? ", so it fits" : "");
     if (is_close) answer.verdict += " " + margin.sentence(*needs, room);
   } else if (device.peak > *device.capacity) {
     answer.fits = false;
@@ -128,8 +130,9 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     const uint64_t taken = std::min(device.peak + contexts, room);
     const bool is_close = margin.is_too_close(taken, room);
     answer.call = is_close ? kTooClose : "fits";
-    answer.verdict = fmt::format("{}{}: the peak{} is {}; {}.", is_close ? "Too close to call" : "Fits",
-                                 is_whole ? "" : " as far as it ran", on, peak, card);
+    answer.verdict =
+        fmt::format("{}{}: the peak{} is {}; {}.", is_close ? "Too close to call" : "Fits",
+                    is_whole ? "" : " as far as it ran", on, peak, card);
     if (is_close) answer.verdict += " " + margin.sentence(taken, room);
   }
 }
@@ -192,7 +195,9 @@ Answer answer_of(const report::Report& report) {
   answer.device = &*device;
   judge(report, *device, answer);
   // A job that broke off might have needed more.
-  if ( !report.simulated || report.unreliable || (broke_off(report) && answer.call != "does_not_fit")) answer.call.reset();
+  if (!report.simulated || report.unreliable ||
+      (broke_off(report) && answer.call != "does_not_fit"))
+    answer.call.reset();
   if (report.advice) {
     for (const report::Advice& advice : *report.advice) {
       const bool has_room = answer.items.size() < kItemsShown;
@@ -255,8 +260,8 @@ std::string answer_section(const report::Report& report) {
 
 std::vector<std::string> answer_lines(const report::Report& report) {
   const Answer answer = answer_of(report);
-  if (answer.device == nullptr ||
-      (answer.fits && answer.call != kTooClose && answer.items.empty() && !outlook_of(*answer.device).needs))
+  if (answer.device == nullptr || (answer.fits && answer.call != kTooClose &&
+                                   answer.items.empty() && !outlook_of(*answer.device).needs))
     return {};
   std::vector<std::string> lines{answer.verdict};
   for (size_t index = 0; index < answer.items.size(); ++index)

@@ -159,7 +159,8 @@ std::string ranks_text(const report::Report& report) {
   out += "\n" + groups_title(report, ranks) + "\n" + group_table(ranks).text();
   for (const std::string& line : shared_card_lines(report, ranks)) out += paragraph("  ", line);
   out += "\n";
-  if (const Answer answer = answer_of(report); answer.device != nullptr) out += paragraph("", answer.verdict);
+  if (const Answer answer = answer_of(report); answer.device != nullptr)
+    out += paragraph("", answer.verdict);
   for (const std::string& line : finding_lines(report)) out += paragraph("- ", line);
   return out + paragraph("", closing_sentence(report, ranks));
 }

@@ -34,8 +34,8 @@ struct AssumedSize {
 struct Simulated {
   std::string gpu;
   std::vector<std::string> caveats;
-  std::optional<uint64_t> context = {};  // what one takes of a card
-  std::optional<bool> past_oom = {};     // only if so
+  std::optional<uint64_t> context = {};                  // what one takes of a card
+  std::optional<bool> past_oom = {};                     // only if so
   std::optional<std::vector<AssumedSize>> assumed = {};  // of each, the most in any process
   std::optional<std::string> verdict = {};  // "fits", "does_not_fit" or "too_close_to_call"
 };
