@@ -43,7 +43,7 @@ struct LaunchOption {
 
 inline constexpr LaunchOption kLaunchOptions[] = {
     {"--simulate", &RunOptions::simulate, "GPU[xN]",
-     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ..."},
+     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ... or a profile's FILE"},
     {"--values", &RunOptions::values, "typical|worst",
      "What the simulator takes unknown values to be (default: typical)"},
     {"--world-size", &RunOptions::world_size, "N",

@@ -5,6 +5,7 @@ library_sources = files(
   'nccl_collectives.cpp', 'nccl_links.cpp', 'nccl_memory.cpp', 'nccl_plan.cpp',
   'nccl_reduction.cpp', 'nccl_world.cpp',
 )
+library_sources += files('guesses.cpp')
 library_tables = files(
   'cublas.txt', 'cudnn.txt', 'cufft.txt', 'cupti.txt', 'cusolver.txt', 'cusparse.txt', 'nccl.txt',
 )
