@@ -144,23 +144,4 @@ Capture open_capture(const std::vector<Path>& folders, std::optional<uint64_t> r
               grouped(ranks.size()), *ranks.begin(), *ranks.rbegin());
 }
 
-Capture open_own_part(const Path& folder, const std::string& host, std::string_view origin) {
-  ProcessFilter filter([&](const Summary& process) { return process.origin == origin; });
-  // Names tell the host, so the other hosts' files are not even opened.
-  std::string plain_host = host;
-  std::ranges::replace_if(
-      plain_host, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-  Capture capture = open_part({folder}, [&](const Path&, const std::string& name) {
-    if (name.starts_with("run-") || name.starts_with("nvml-"))
-      return name.find(origin) != std::string::npos;
-    if (name.starts_with("simulator-")) return name.starts_with("simulator-" + host + "-");
-    if (!name.starts_with("process-")) return true;
-    return name.starts_with("process-" + plain_host + "-") && !filter.refuses(folder, name);
-  });
-  // Those that are still on the host's own disk could not be told before.
-  std::erase_if(capture.processes,
-                [&](const Summary& process) { return process.origin != origin; });
-  return capture;
-}
-
 }  // namespace gpumem::capture

@@ -28,7 +28,4 @@ struct Capture {
 // With a `rank`, the other ranks' processes are not read; it throws if no process has that rank.
 Capture open_capture(const std::vector<Path>& folders, std::optional<uint64_t> rank = std::nullopt);
 
-// What one `gpumem run` of many recorded: its processes, on this `host`, and its own records.
-Capture open_own_part(const Path& folder, const std::string& host, std::string_view origin);
-
 }  // namespace gpumem::capture

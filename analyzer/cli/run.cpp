@@ -25,9 +25,6 @@
 namespace gpumem::cli {
 namespace {
 
-// Beyond this, `run` leaves no report.json: it takes some MiB for each rank of PyTorch's.
-constexpr ptrdiff_t kVeryManyRanks = 64;
-
 std::optional<Path> chosen_folder(const RunOptions& options) {
   if (options.output) return *options.output;
   const char* variable = launch::users_variable(format::kOutputVariable);
@@ -115,38 +112,20 @@ void note_ending(const launch::Ending& ending, const launch::Stopper& stopper,
   }
 }
 
-// If each `run` of a large job read every rank, the work would grow with the square of their
-// number.
-bool is_one_of_very_many(const Path& folder) {
-  return std::ranges::count_if(names_in(folder), [](const std::string& name) {
-           return format::matches(format::kRankFiles, name.c_str());
-         }) > kVeryManyRanks;
-}
-
-// With `own_origin` it reads only what this `run` recorded.
-report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup,
-                        std::optional<std::string_view> own_origin) {
+report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
   if (options.quiet) Progress::turn_off();
-  const capture::Capture capture =
-      own_origin ? capture::open_own_part(folder, launch::host_name(), *own_origin)
-                 : capture::open_capture({folder});
+  const capture::Capture capture = capture::open_capture({folder});
   const replay::Run replayed(capture, warmup);
   report::Report report = analysis::analyze(replayed);
   if (!options.quiet) std::ranges::for_each(render::summary_lines(report), say);
 
-  const auto ranked = [](const report::Process& process) { return process.rank.has_value(); };
-  const bool is_saved =
-      options.json || options.is_trial ||
-      (!own_origin && std::ranges::count_if(report.processes, ranked) <= kVeryManyRanks);
-  const std::string json = is_saved ? render::to_json(report) : "";
+  const std::string json = render::to_json(report);
   if (options.json) write_output(*options.json, json);
   const Path saved = folder / format::kReportName;
   if (exists(symlink_status(saved)) && !render::is_report_file(saved)) {
     say(fmt::format("{} is not gpumem's, so it was left alone", saved.string()));
-  } else if (!is_saved) {
-    unlink(saved.c_str());  // the first ranks to end may have left one of themselves alone
   } else {
     write_output(saved, json);
   }
@@ -238,11 +217,7 @@ int run(const RunOptions& options) {
     if (record.world) launch::conclude_world(*record.world, status == 0, record.problems);
     for (const std::string& line : stopper.conclude()) say(line);
     capture::write_run_record(folder, identity.origin.view(), record);
-    const bool own_part = !gates && !options.json && !options.html && !options.is_trial &&
-                          is_one_of_very_many(folder);
-    report::Report report =
-        conclude(options, folder, gates ? gates->warmup : 0,
-                 own_part ? std::optional(identity.origin.view()) : std::nullopt);
+    report::Report report = conclude(options, folder, gates ? gates->warmup : 0);
     if (enclosing && !report.processes.empty()) launch::tell_of_inner_run(*enclosing, folder);
     if (gates) return apply_gates(std::move(report), *gates, status);
   } catch (const std::exception& error) {

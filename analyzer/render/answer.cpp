@@ -62,9 +62,13 @@ std::string command_to_go_on(const report::Report& report, const report::Device&
   for (const report::Device& one : report.devices)
     count =
         std::max(count, whole_number(one.device.substr(one.device.find(':') + 1)).value_or(0) + 1);
-  if (count > 1) gpu += fmt::format("x{}", count);
-  std::vector<std::string> words{"gpumem",     "run",      "--simulate", gpu,
-                                 "--past-oom", "--advise", "--"};
+  const auto world = report.simulated ? report.simulated->world : std::nullopt;
+  if (count > 1 && !world) gpu += fmt::format("x{}", count);
+  std::vector<std::string> words{"gpumem", "run", "--simulate", gpu};
+  if (world) words.insert(words.end(), {"--world-size", std::to_string(world->size)});
+  if (world && world->chosen)
+    words.insert(words.end(), {"--rank", fmt::format("{}", fmt::join(world->ranks, ","))});
+  words.insert(words.end(), {"--past-oom", "--advise", "--"});
   words.insert(words.end(), report.command.begin(), report.command.end());
   return command_line(words) + (report.command.empty() ? " PROGRAM" : "");
 }

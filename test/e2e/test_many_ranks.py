@@ -97,7 +97,7 @@ def test_ranks_that_all_differ_still_fit_on_a_screen_and_are_all_counted(capture
     assert sum(count for count, _ in rows_of(text)) == 40
 
 
-def test_each_run_of_a_very_large_job_reads_only_its_own_rank(capture):
+def test_the_last_run_of_a_large_job_saves_the_report_of_every_rank(capture):
     def run(rank):
         env = {"SLURM_JOB_ID": 1, "SLURM_STEP_ID": 0, "SLURM_PROCID": rank}
         steps = [SCRIPT, "device", 0, "alloc", (100 - rank) * MiB]
@@ -106,10 +106,8 @@ def test_each_run_of_a_very_large_job_reads_only_its_own_rank(capture):
         return execute(GPUMEM, "run", "--simulate", "t4", "-o", capture, *steps, env=env)
 
     last = [run(rank) for rank in range(65)][-1]
-    assert (last.returncode, "GPU:0 (simulated) peak 36 MiB" in last.stderr) == (0, True)
-    # The first rank's report would pass for the whole job's.
-    assert not (capture / "report.json").exists()
-    assert len(report_of(capture)["processes"]) == 65
+    assert last.returncode == 0
+    assert len(report_of(capture / "report.json")["processes"]) == 65
 
 
 def test_a_gate_gives_only_the_highest_of_very_many_passes(capture):

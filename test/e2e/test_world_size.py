@@ -97,6 +97,17 @@ def test_a_program_that_never_joins_does_not_pass(capture):
     assert "rank 0 never joined the job" in run.report["reasons"][0]
 
 
+def test_the_command_that_goes_past_a_failure_runs_the_same_rank(capture):
+    run = world(capture, "allocate(20 << 30, 0)", 64, "9", gpu="t4")
+    assert "run --simulate t4 --world-size 64 --rank 9 --past-oom --advise -- " in run.stderr
+
+
+def test_the_card_of_a_world_may_be_a_profile(capture, tmp_path):
+    (card := tmp_path / "card.yaml").write_text("like: L4\ncapacity: 12GiB\n")
+    [device] = world(capture, "allocate(1, 0)", 64, "9", gpu=card).sound()["devices"]
+    assert device["capacity"] == 12 << 30
+
+
 def test_a_rank_that_fails_ends_the_others_and_their_children(capture):
     script = '[ "$RANK" = 3 ] && exit 7; trap "" TERM; sleep 1000; :'
     run = profile(capture, "sh", "-c", script, options=["--world-size", 8, "--rank", "0,3"])
