@@ -137,6 +137,7 @@ void propose_checkpoints(const Holds& holds, Proposals& proposals) {
   std::map<std::string, const std::string*> classes;
   for (const replay::LayerName& layer : story.layers) classes[layer.name] = &layer.type;
   std::vector<std::string> parts;
+  parts.reserve(story.layers.size());
   for (const replay::LayerName& layer : story.layers) parts.push_back(numbered_part(layer.name));
 
   struct Family {

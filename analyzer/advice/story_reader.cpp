@@ -137,8 +137,8 @@ class StoryReader {
   void fail(const NumberedEvent& event) {
     story_.refusals.push_back(now_);
     is_retrying_ = true;
-    if (failures_left_ > 0 && --failures_left_ == 0)
-      story_.fatal_request = {.size = event.size, .born = now_ + 1};
+    if (failures_left_ == 0) return;
+    if (--failures_left_ == 0) story_.fatal_request = {.size = event.size, .born = now_ + 1};
   }
 
   void add_block(const NumberedEvent& event, const capture::SiteRecord& site,

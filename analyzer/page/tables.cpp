@@ -129,6 +129,7 @@ void add_scopes(const std::vector<report::Scope>& scopes, Json& tables) {
 void add_kernels(const Report& report, Json& tables) {
   Sheet sheet("Kernels", 2, {column("kernel"), column("device"), column("launches", "count")});
   std::vector<std::string> names;
+  names.reserve(report.kernels.size());
   for (const report::Kernel& kernel : report.kernels) names.push_back(kernel.name);
   names = render::short_kernel_names(names);
   for (size_t index = 0; index < names.size(); ++index) {

@@ -158,6 +158,7 @@ std::string plan_sentence(const report::Plan& plan, Answer& answer) {
   }
   std::ranges::sort(numbers);
   std::vector<std::string> words;
+  words.reserve(numbers.size());
   for (const size_t number : numbers) words.push_back(std::to_string(number));
   const std::string with = listed(words) + (numbers.size() > 1 ? " together" : " alone");
   const std::string needs = plan.needs ? human_size(*plan.needs) : "";

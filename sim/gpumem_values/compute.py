@@ -112,6 +112,8 @@ def may_get_values(op: Signature, given: dict[str, Any], outputs: list[Tensor]) 
     """A quick test, which spares nearly all of a model's work the rest."""
     if not op.is_computed:
         return False
+    if any(one.layout is not torch.strided or one.is_nested for one in outputs):
+        return False
     for output in outputs:
         if not is_float(output.dtype):
             return True

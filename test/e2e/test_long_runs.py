@@ -170,7 +170,7 @@ def test_memory_does_not_follow_the_length_of_the_run(tmp_path, pool):
         return shim, peak_memory(GPUMEM, "report", capture)
 
     for short, long in zip(memories(1_200_000), memories(4_800_000)):
-        assert long < short + 4
+        assert long < short + 8  # The same run's figure varies by 4, the size of a log segment.
 
 
 def test_a_capture_is_sound_while_its_oldest_segments_are_being_dropped(capture):

@@ -104,8 +104,8 @@ def test_the_command_that_goes_past_a_failure_runs_the_same_rank(capture):
 
 def test_the_card_of_a_world_may_be_a_profile(capture, tmp_path):
     (card := tmp_path / "card.yaml").write_text("like: L4\ncapacity: 12GiB\n")
-    [device] = world(capture, "allocate(1, 0)", 64, "9", gpu=card).sound()["devices"]
-    assert device["capacity"] == 12 << 30
+    devices = world(capture, "", 64, "9", gpu=card).sound()["devices"]
+    assert [device["capacity"] for device in devices] == [12 << 30]
 
 
 def test_a_rank_that_fails_ends_the_others_and_their_children(capture):

@@ -86,3 +86,14 @@ def test_worst_values_rules_and_what_is_freed(simulate):
     assert "keeps every element" in caveats[4]
     assert "--read-back" in caveats[5]
     assert "changed no small tensor" in caveats[11]
+
+
+def test_a_dense_tensor_can_be_made_sparse_or_nested(simulate):
+    seen, _ = simulate("""\
+        import json, torch
+        dense = torch.eye(20, device="cuda")
+        made = [dense.to_sparse(), dense.to_sparse_csr(), dense.long().to_sparse()]
+        rows = torch.nested.nested_tensor([dense, dense[:5]]).unbind()
+        print(json.dumps([[one.values().numel() for one in made], [len(one) for one in rows]]))
+        """)
+    assert seen == [[20, 20, 20], [20, 5]]
