@@ -49,7 +49,7 @@ def assert_steers_as_on_the_cpu(python, capture, jobs):
 
 def said(run):
     """The objects that the program's processes printed, by PID."""
-    lines = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
+    lines = [json.loads(line) for line in run.stdout.splitlines() if line.startswith('{"')]
     return {line["pid"]: line for line in lines}
 
 

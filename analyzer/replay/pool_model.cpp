@@ -71,9 +71,26 @@ bool PoolModel::add_segment(uint64_t size, bool is_small, uint64_t room) {
   return true;
 }
 
-bool PoolModel::extend_segment(uint64_t size, bool is_small, uint64_t room) {
-  // Any free page can be unmapped, so only the ends of the blocks in use are lost.
-  if (in_use_ + size + kSmallSegment + kLargeSegment > room) return false;
+// The free bytes that cannot be unmapped, since they share a page with a block in use.
+uint64_t PoolModel::stranded() const {
+  uint64_t bytes = 0;
+  for (const bool is_small : {false, true}) {
+    const uint64_t page = page_size(is_small);
+    for (const auto& [size, place] : free_[is_small ? 1 : 0]) {
+      const uint64_t head = std::min(size, rounded_up(place.offset, page) - place.offset);
+      bytes += head + (size - head) % page;
+    }
+  }
+  return bytes;
+}
+
+// Unmapping may leave no hole that is large enough, so a request may take new pages altogether.
+bool PoolModel::can_map(uint64_t size, uint64_t room) const {
+  const uint64_t wanted = size + kSmallSegment + kLargeSegment;
+  return reserved_ + wanted <= room || in_use_ + stranded() + wanted <= room;
+}
+
+void PoolModel::extend_segment(uint64_t size, bool is_small) {
   const uint64_t segment = is_small ? 1 : 0;
   uint64_t& mapped = mapped_[segment];
   if (mapped > 0) {
@@ -84,16 +101,18 @@ bool PoolModel::extend_segment(uint64_t size, bool is_small, uint64_t room) {
   add_free({segment, mapped}, {size, is_small});
   mapped += size;
   reserved_ += size;
-  return true;
 }
 
 std::optional<PoolModel::Place> PoolModel::allocate(uint64_t request, uint64_t room) {
   const uint64_t size = block_size(request);
   const bool is_small = size <= kLargestSmall;
   auto found = best_fit(size, is_small);
+  // The model keeps pages that the real pool has had to unmap, so a hole may be none.
+  const bool may_need_pages = found == pieces_.end() || reserved_ > room;
+  if (expandable_ && may_need_pages && !can_map(size, room)) return std::nullopt;
   if (found == pieces_.end()) {
-    if (!(expandable_ ? extend_segment(size, is_small, room) : add_segment(size, is_small, room)))
-      return std::nullopt;
+    if (expandable_) extend_segment(size, is_small);
+    if (!expandable_ && !add_segment(size, is_small, room)) return std::nullopt;
     found = best_fit(size, is_small);
   }
   const Place place = found->first;

@@ -40,7 +40,9 @@ class PoolModel {
   bool is_last(Pieces::const_iterator piece) const;
   Pieces::iterator best_fit(uint64_t size, bool is_small);
   bool add_segment(uint64_t size, bool is_small, uint64_t room);
-  bool extend_segment(uint64_t size, bool is_small, uint64_t room);
+  uint64_t stranded() const;
+  bool can_map(uint64_t size, uint64_t room) const;
+  void extend_segment(uint64_t size, bool is_small);
   void add_free(Place place, Piece piece);
   void remove_free(Pieces::iterator piece);
 

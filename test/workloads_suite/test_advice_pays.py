@@ -30,7 +30,7 @@ def test_a_mistake_is_named_and_priced(case, tmp_path):
     assert_advises(case, python(), tmp_path)
 
 
-@pytest.mark.parametrize("case", ["validation", "teacher", "retry"])
+@pytest.mark.parametrize("case", ["validation", "teacher", "stored_error"])
 def test_the_oldest_pytorch_gets_the_same_advice(case, tmp_path):
     assert_advises(case, python("cu12"), tmp_path)
 
