@@ -162,10 +162,12 @@ class Buffers {
       if (next == own.begin() || next == own.end() || next[-1].end > peak_) continue;
       set_aside(idle.edit, index, own, next[-1]);
       describe(idle, index, [&] {
+        const std::string from = place(index, next[-1]);
+        const std::string until = place(index, *next);
         return fmt::format(
             "has no use seen from {} until {}, across the peak. Copy it to the host "
             "and free it meanwhile.",
-            place(index, next[-1]), place(index, *next));
+            from, until == from ? "that runs again" : until);
       });
     }
     add("never_used", Cost::none, unused);

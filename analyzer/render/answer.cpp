@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <map>
+
 #include "analyzer/base/strings.h"
 #include "analyzer/render/margin.h"
 #include "analyzer/render/shortfall.h"

@@ -206,3 +206,8 @@ def test_selecting_an_item_draws_the_timeline_as_it_would_be(browser, capture, w
     assert 0.15 < levels.count(max(levels)) / len(levels) < 0.25
     item.click()
     assert not page.legend()[-1].startswith("with")
+
+
+def test_a_block_that_idles_between_the_rounds_of_a_loop(capture, wasteful):
+    [item] = profile(capture, wasteful, "idle_across_peak", options=ADVISE).sound()["advice"]
+    assert re.search(r"from line \d+ until that runs again, across the peak", item["message"])
