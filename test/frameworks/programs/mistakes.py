@@ -132,7 +132,7 @@ def distillation():
 
 
 def phases():
-    """One line serves both phases, as in PyTorch's tutorial on transfer learning."""
+    """One line serves both phases."""
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for is_training, rows in [(True, 1024), (False, 16384)] * 2:
@@ -224,7 +224,7 @@ def loaded_checkpoint():
 
 
 def best_weights():
-    """As PyTorch's tutorial on saving models suggests."""
+    """A deep copy of the best state is kept, for early stopping."""
     model = network(depth=24)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(2):
@@ -249,7 +249,7 @@ def late_zeroing():
 
 
 def zeroed_gradients():
-    """PyTorch's tuning guide: set gradients to None."""
+    """The gradients are filled with zeros, not freed."""
     model = network(depth=24)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(3):
@@ -290,7 +290,7 @@ class Remembering(nn.Linear):
 
 
 def remembered_attribute():
-    """As The Annotated Transformer keeps each layer's attention."""
+    """Each layer keeps its attention weights, for a plot."""
     model = nn.Sequential(*(Remembering(2048, 16384, device="cuda") for _ in range(4)))
     with torch.no_grad():
         for _ in range(3):
@@ -298,7 +298,7 @@ def remembered_attribute():
 
 
 def finished_encoder():
-    """The memory guide of diffusers: a text encoder is done with before the denoising begins."""
+    """A text encoder is done with before the denoising begins."""
     encoder = network(depth=32, classes=2048)
     with torch.no_grad():
         prompt = encoder(batch(64))  # at: finished_encoder
