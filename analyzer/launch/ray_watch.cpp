@@ -1,5 +1,7 @@
 #include "analyzer/launch/ray_watch.h"
 
+#include <fmt/format.h>
+
 #include "analyzer/base/strings.h"
 #include "analyzer/capture/summary.h"
 #include "gpumem/format/folder.h"

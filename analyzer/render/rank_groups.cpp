@@ -1,5 +1,7 @@
 #include "analyzer/render/rank_groups.h"
 
+#include <utility>
+
 #include <map>
 #include <set>
 
