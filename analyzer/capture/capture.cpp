@@ -101,42 +101,24 @@ Capture open_part(const std::vector<Path>& folders, const Wanted& is_wanted) {
   return capture;
 }
 
-// Whether a file is one of a process that `is_kept` refuses. One that cannot be read is kept, so
-// that its damage is reported.
-class ProcessFilter {
- public:
-  explicit ProcessFilter(std::function<bool(const Summary&)> is_kept)
-      : is_kept_(std::move(is_kept)) {}
-
-  bool refuses(const Path& folder, const std::string& name) {
-    if (!name.starts_with("process-")) return false;
-    const auto [entry, is_new] = refused_.try_emplace(process_of(name), false);
-    if (is_new) {
-      const std::optional<Summary> process =
-          read_process_record(folder / (entry->first + ".summary"));
-      entry->second = process && !is_kept_(*process);
-    }
-    return entry->second;
-  }
-
- private:
-  std::function<bool(const Summary&)> is_kept_;
-  std::map<std::string, bool> refused_;
-};
-
 }  // namespace
 
 Capture open_capture(const std::vector<Path>& folders, std::optional<uint64_t> rank) {
   if (!rank) return open_part(folders, [](const Path&, const std::string&) { return true; });
   std::set<uint64_t> ranks;
-  ProcessFilter filter([&](const Summary& process) {
-    if (process.rank) ranks.insert(*process.rank);
-    return process.rank == rank;
-  });
+  std::map<std::string, bool> is_kept;  // by process
   Capture capture = open_part(folders, [&](const Path& folder, const std::string& name) {
     const bool is_of_a_rank = name.starts_with("run-rank") || name.starts_with("nvml-rank");
     if (is_of_a_rank) return name.find(fmt::format("-rank{}.", *rank)) != std::string::npos;
-    return !filter.refuses(folder, name);
+    if (!name.starts_with("process-")) return true;
+    // A process that cannot be read is kept, so that its damage is reported.
+    const auto [entry, is_new] = is_kept.try_emplace(process_of(name), true);
+    if (!is_new) return entry->second;
+    if (const auto process = read_process_record(folder / (entry->first + ".summary"))) {
+      if (process->rank) ranks.insert(*process->rank);
+      entry->second = process->rank == rank;
+    }
+    return entry->second;
   });
   if (ranks.contains(*rank)) return capture;
   if (ranks.empty()) throw Error("there is no rank {}: no process of this run has a rank", *rank);

@@ -97,19 +97,12 @@ void tell_samples(const std::string& key, const std::function<Samples()>& measur
 }
 
 int measure_card() {
-  try {
+  return run_and_tell([] {
     const Library driver("gpumem_sim_check", {"libcuda.so.1"});
     void* loaded = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (loaded != nullptr && dlsym(loaded, "gpumem_sim_check") != nullptr) tell("simulated", "yes");
     measure(driver);
-    tell(kFinishedKey, kDone);
-  } catch (const Unsupported& reason) {
-    tell(kSkippedKey, reason.what());
-  } catch (const std::exception& error) {
-    tell(kFailedKey, error.what());
-    return 1;
-  }
-  return 0;
+  });
 }
 
 }  // namespace gpumem::doctor

@@ -32,8 +32,21 @@ void tell(const std::string& key, const std::string& value) {
   std::fflush(stdout);
 }
 
-int run_route(const std::function<std::vector<Action>()>& prepare) {
+int run_and_tell(const std::function<void()>& work) {
   try {
+    work();
+    tell(kFinishedKey, kDone);
+  } catch (const Unsupported& reason) {
+    tell(kSkippedKey, reason.what());
+  } catch (const std::exception& error) {
+    tell(kFailedKey, error.what());
+    return 1;
+  }
+  return 0;
+}
+
+int run_route(const std::function<std::vector<Action>()>& prepare) {
+  return run_and_tell([&] {
     const std::vector<Action> actions = prepare();
     for (uint64_t round = 0; round < kRounds; ++round) {
       std::vector<Release> releases;
@@ -47,14 +60,7 @@ int run_route(const std::function<std::vector<Action>()>& prepare) {
       }
       for (const Release& release : releases) release();
     }
-    tell(kFinishedKey, kDone);
-  } catch (const Unsupported& reason) {
-    tell(kSkippedKey, reason.what());
-  } catch (const std::exception& error) {
-    tell(kFailedKey, error.what());
-    return 1;
-  }
-  return 0;
+  });
 }
 
 }  // namespace gpumem::doctor

@@ -33,6 +33,9 @@ struct Action {
 
 void tell(const std::string& key, const std::string& value);
 
+// Tells whether `work` finished, was skipped or failed. Returns the exit status.
+int run_and_tell(const std::function<void()>& work);
+
 // `prepare` makes a context on the first device. Returns the exit status.
 int run_route(const std::function<std::vector<Action>()>& prepare);
 
