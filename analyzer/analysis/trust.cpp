@@ -144,7 +144,7 @@ void add_simulation(const Capture& capture, Report& report) {
   std::set<std::string> kept_files;
   for (const capture::SimulatorRecord& simulator : capture.simulators) {
     gpu = simulator.gpu;
-    if (simulator.context) context = simulator.context;
+    context = std::max(context, simulator.context);
     caveats.insert(simulator.caveats.begin(), simulator.caveats.end());
     unimplemented.insert(simulator.unimplemented.begin(), simulator.unimplemented.end());
     for (const std::string& caller : simulator.private_table_callers) {

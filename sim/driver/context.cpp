@@ -7,6 +7,9 @@
 namespace sim {
 namespace {
 
+constexpr size_t first_stack_size = 1024;
+constexpr size_t largest_stack_size = 512 * 1024;
+
 // For each thread that has any, the contexts underneath its current one.
 struct Covered : std::map<uint64_t, std::vector<Context*>> {};
 
@@ -43,7 +46,7 @@ void require_room(Device& device) {
 void activate(Context& context) {
   require_room(context.device);
   context.state.room = Room(context.device, context.device.profile->context_bytes());
-  context.state.limits = {{CU_LIMIT_STACK_SIZE, 1024},
+  context.state.limits = {{CU_LIMIT_STACK_SIZE, first_stack_size},
                           {CU_LIMIT_PRINTF_FIFO_SIZE, MiB},
                           {CU_LIMIT_MALLOC_HEAP_SIZE, 8 * MiB},
                           {CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH, 2},
@@ -83,6 +86,24 @@ size_t& limit(CUlimit which) {
   auto& limits = current_context().state.limits;
   require(limits.contains(which), CUDA_ERROR_UNSUPPORTED_LIMIT);
   return limits[which];
+}
+
+// A context has a stack for each thread that the card can run at once.
+void resize_stacks(Context& context, size_t size) {
+  require(size <= largest_stack_size);
+  Device& device = context.device;
+  const size_t threads =
+      static_cast<size_t>(device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
+      device.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  const auto added_by = [&](size_t stack) {
+    return footprint(threads * (std::max(stack, first_stack_size) - first_stack_size));
+  };
+  const size_t before = added_by(limit(CU_LIMIT_STACK_SIZE));
+  const size_t after = added_by(size);
+  require(after <= before || device.make_room(after - before), CUDA_ERROR_OUT_OF_MEMORY);
+  context.state.larger_stacks = {};
+  context.state.larger_stacks = Room(device, after);
+  record_larger_stacks(after);
 }
 
 }  // namespace
@@ -222,7 +243,10 @@ void cuCtxSynchronize() { synchronize(current_context()); }
 
 void cuCtxSynchronize_v2(CUcontext context) { synchronize(context_or_current(context)); }
 
-void cuCtxSetLimit(CUlimit which, size_t value) { limit(which) = value; }
+void cuCtxSetLimit(CUlimit which, size_t value) {
+  if (which == CU_LIMIT_STACK_SIZE) resize_stacks(current_context(), value);
+  limit(which) = value;
+}
 
 void cuCtxGetLimit(size_t* value, CUlimit which) { deref(value) = limit(which); }
 

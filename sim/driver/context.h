@@ -26,6 +26,7 @@ struct Context : Object {
   // What a reset forgets.
   struct State {
     Room room;
+    Room larger_stacks;
     Stream* legacy_stream = nullptr;
     std::map<uint64_t, Stream*> thread_streams;
     std::set<uint64_t> peers;  // by id

@@ -33,6 +33,7 @@ struct Record {
   Names kept_files;
   Names assumptions;
   int most_contexts = 1;
+  size_t larger_stacks = 0;  // the most that they added to a context
   std::array<SizeRange, assumed_names.size()> assumed = {};  // the libraries' largest
   bool with_books = false;
   std::string written;
@@ -157,7 +158,7 @@ std::string assumed_json(const Record& record, const Profile& profile) {
 std::string to_json(const Record& record, const Machine& machine) {
   return "{\"schema\": \"gpumem.simulator/1\", \"gpu\": " + in_json(machine.profile->key) +
          field("count", machine.count) + field("pid", record.pid) +
-         field("context", machine.profile->context_bytes()) +
+         field("context", machine.profile->context_bytes() + record.larger_stacks) +
          field("most_contexts", record.most_contexts) +
          ", \"past_oom\": " + (goes_past_oom() ? "true" : "false") +
          ",\n \"assumed\": " + assumed_json(record, *machine.profile) +
@@ -248,6 +249,13 @@ void record_contexts(int count) {
   Record& record = own_record();
   if (count <= record.most_contexts) return;
   record.most_contexts = count;
+  save(record);
+}
+
+void record_larger_stacks(size_t bytes) {
+  Record& record = own_record();
+  if (bytes <= record.larger_stacks) return;
+  record.larger_stacks = bytes;
   save(record);
 }
 

@@ -28,6 +28,8 @@ void record_first_use();
 
 // So many are active on one device.
 void record_contexts(int count);
+// A context took so many bytes more than it does at first.
+void record_larger_stacks(size_t bytes);
 void record_caveat(Caveat caveat);
 void record_unimplemented(const char* function);
 void record_note(Note list, const char* text);

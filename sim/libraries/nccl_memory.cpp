@@ -28,7 +28,10 @@ NcclMemory::NcclMemory(std::vector<int> hosts, int rank, ChannelLimits limits)
   for (const Part part : {Part::ring, Part::tree, Part::nvls}) connect(part);
 }
 
-void NcclMemory::before_collective() { connect(Part::ring); }
+void NcclMemory::before_collective() {
+  connect(Part::ring);
+  grow_stacks(plan_.collective_stack);
+}
 
 void NcclMemory::before_all_reduce(size_t bytes) {
   const bool is_large = bytes >= large_reduction;
@@ -38,6 +41,14 @@ void NcclMemory::before_all_reduce(size_t bytes) {
   if (has_ring && (is_large || !by_tree)) connect(Part::ring);
   if ((is_large || !has_ring) && (may_use_algorithm("nvls") || may_use_algorithm("nvlstree")))
     connect(Part::nvls);
+  grow_stacks(plan_.collective_stack);
+}
+
+// As the driver does when it launches a kernel that needs more. One rank alone only copies.
+void NcclMemory::grow_stacks(size_t size) const {
+  size_t now = 0;
+  check(DRIVER(cuCtxGetLimit)(&now, CU_LIMIT_STACK_SIZE));
+  if (topology_.ranks > 1 && now < size) check(DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, size));
 }
 
 // A first use may come while a graph is being captured.
@@ -59,6 +70,7 @@ void NcclMemory::connect(Part part) {
 
 void NcclMemory::connect_peer(int peer, bool sends) {
   if (peer == rank_) return;
+  grow_stacks(plan_.send_stack);
   if (hosts_[peer] != hosts_[rank_]) return sends ? void() : connect(Part::network_receives);
   const std::lock_guard lock(mutex_);
   if (peers_.contains({peer, sends})) return;

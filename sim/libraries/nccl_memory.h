@@ -27,6 +27,7 @@ class NcclMemory {
   enum class Part { ring, tree, nvls, network_receives };
 
   void take(size_t bytes);
+  void grow_stacks(size_t size) const;
   void connect(Part part);
   void connect_peer(int peer, bool sends);
   size_t bytes_of(Part part) const;

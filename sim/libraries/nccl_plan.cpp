@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <string>
+#include <tuple>
 
 #include "sim/libraries/library.h"
 
@@ -71,6 +72,13 @@ long power_of_two(long number) {
   return static_cast<long>(std::bit_ceil(static_cast<unsigned long>(number)));
 }
 
+// Of a collective and of a send, as `cuobjdump -res-usage` gives them for 2.20.5 and 2.27.5.
+std::pair<size_t, size_t> kernel_stacks(int version, int major) {
+  if (version < 22200) return major >= 9 ? std::pair(1288, 1488) : std::pair(1304, 1560);
+  if (major >= 10) return {1864, 2040};
+  return major == 9 ? std::pair(1736, 1976) : std::pair(1240, 1496);
+}
+
 }  // namespace
 
 BufferPlan plan_buffers(const Topology& topology, ChannelLimits limits) {
@@ -97,6 +105,7 @@ BufferPlan plan_buffers(const Topology& topology, ChannelLimits limits) {
   BufferPlan plan{};
   plan.connects_on_first_use = version >= 22200 && nccl_setting("RUNTIME_CONNECT", 1) != 0 &&
                                nccl_setting("CUMEM_ENABLE", 1) != 0;
+  std::tie(plan.collective_stack, plan.send_stack) = kernel_stacks(version, fabric.major);
   plan.channels = static_cast<int>(channels);
   plan.channels_per_peer = static_cast<int>(std::min(power_of_two(per_peer), pair_channels));
 

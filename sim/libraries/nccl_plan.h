@@ -30,6 +30,9 @@ struct BufferPlan {
   size_t network_end;
   size_t shared;  // by all sends over the network; all receives share as much again
   size_t nvls;
+  // The stack that each thread of a kernel needs.
+  size_t collective_stack;
+  size_t send_stack;
 };
 
 // For the current device, the NCCL that the program has loaded, and its variables.

@@ -1,5 +1,6 @@
 """NCCL's buffers. docs/nccl.md has the rules, and docs/accuracy.md the measurements."""
 
+import json
 import sys
 
 import pytest
@@ -10,14 +11,17 @@ RANK = SOURCES / "nccl_rank.py"
 LARGE = "all_reduce(4 << 20)"
 
 
-def taken(capture, calls, gpu="h100", size=8, rank=0, version=22703, **variables):
-    """In MiB, by one rank's communicator."""
+def run_rank(capture, calls, gpu="h100", size=8, rank=0, version=22703, **variables):
     env = {**PYTHON_PATH, **{f"NCCL_{name}": value for name, value in variables.items()}}
     env["FAKE_NCCL"] = PROGRAMS / "libnccl_version.so"
     options = ["--world-size", size, "--rank", rank]
     command = [sys.executable, RANK, calls, version]
-    report = profile(capture, *command, gpu=gpu, options=options, env=env).sound()
-    [device] = report["devices"]
+    return profile(capture, *command, gpu=gpu, options=options, env=env)
+
+
+def taken(capture, calls, *machine, **options):
+    """In MiB, by one rank's communicator."""
+    [device] = run_rank(capture, calls, *machine, **options).sound()["devices"]
     assert device["leaks"] == []
     return device["peak"] / MiB - 64  # the program's own
 
@@ -31,6 +35,28 @@ def test_a_communicator_takes_what_was_measured_on_a100s(capture, size, measured
 def test_a_communicator_of_one_rank_takes_what_a_user_found(capture):
     # NVIDIA/nccl#2363
     assert taken(capture, "all_reduce(4)", "b200", 1, version=22809) * MiB == 536_870_912
+
+
+def test_a_first_all_to_all_takes_what_was_measured_on_h100s(capture):
+    # NVIDIA/nccl#1685: from 1.06 to 4.34 GiB outside PyTorch's pool.
+    run = run_rank(capture, "before = free_bytes(); all_to_all(8); say(before - free_bytes())")
+    _, lost = json.loads(run.stdout)
+    assert lost == pytest.approx((4.34 - 1.06) * 2**30, rel=0.15)
+    # 270,336 threads get stacks of 1,976 bytes in place of 1,024.
+    assert lost == (7 * 32 * 12 + 246) * MiB
+    assert run.report["simulated"]["context"] == (527 + 246) * MiB
+
+
+def test_larger_stacks_take_room_from_the_card_until_they_shrink_again(capture):
+    calls = """
+for stack in (65 << 10, 400 << 10, 600 << 10, 1024):
+    before = free_bytes()
+    say([driver().cuCtxSetLimit(0, c_size_t(stack)), before - free_bytes()])
+"""
+    answers = [json.loads(line)[1] for line in run_rank(capture, calls).stdout.splitlines()]
+    grown = 132 * 2048 * (64 << 10)
+    out_of_memory, invalid = 2, 1
+    assert answers == [[0, grown], [out_of_memory, 0], [invalid, 0], [0, -grown]]
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,12 @@ def get(buffer, count):
     return list(array)
 
 
+def free_bytes():
+    left = c_size_t()
+    assert driver().cuMemGetInfo_v2(byref(left), byref(c_size_t())) == 0
+    return left.value
+
+
 def say(value):
     os.write(1, f"{json.dumps([rank, value])}\n".encode())
 
