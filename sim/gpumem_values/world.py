@@ -57,6 +57,10 @@ def note_joined() -> None:
     (FOLDER / f"joined-{RANK}").touch()
 
 
+def has_joined() -> bool:
+    return (FOLDER / f"joined-{RANK}").exists()
+
+
 def has_ended(rank: int) -> bool:
     return (FOLDER / f"ended-{rank}").exists()
 

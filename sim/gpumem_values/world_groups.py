@@ -43,8 +43,8 @@ def check_place(rank: int, size: int) -> None:
     if (rank, size) != (world.RANK, world.SIZE):
         raise world.refusal(
             f"the program joins as rank {rank} of {size}, but is to be rank {world.RANK} of "
-            f"--world-size {world.SIZE}; it has to take both from RANK and WORLD_SIZE, and be "
-            "started by python, torchrun or accelerate launch"
+            f"--world-size {world.SIZE}; give the size that it uses, or have it take both from "
+            "RANK and WORLD_SIZE and start it by python, torchrun or accelerate launch"
         )
 
 

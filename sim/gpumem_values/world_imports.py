@@ -12,6 +12,7 @@ from typing import Any
 CHANGED_BY = {
     "torch.distributed.distributed_c10d": (".world_groups", "change"),
     "torch.distributed.launcher.api": (".world_launcher", "change"),
+    "torch.multiprocessing.spawn": (".world_launcher", "change_spawn"),
     "torch.distributed.checkpoint.default_planner": (".world_checks", "change_checkpoints"),
     "deepspeed.runtime.zero.utils": (".world_checks", "change_zero"),
 }

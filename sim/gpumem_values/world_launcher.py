@@ -1,4 +1,4 @@
-"""torchrun under `--world-size`, which `accelerate launch` uses too.
+"""Launchers under `--world-size`: torchrun, which `accelerate launch` uses too, and `mp.spawn`.
 
 Each rank that runs has its own copy of the command. So a launcher starts that one worker, and meets
 nobody, whatever hosts its options name.
@@ -6,6 +6,7 @@ nobody, whatever hosts its options name.
 
 from __future__ import annotations
 
+import functools
 import os
 import subprocess
 import sys
@@ -53,3 +54,29 @@ def launch_agent(config: Any, entrypoint: Any, args: Sequence[Any], **_: Any) ->
 
 def change(module: Any) -> None:
     module.launch_agent = launch_agent
+
+
+def change_spawn(module: Any) -> None:
+    start_all = module.start_processes
+
+    def run_as(index: int, function: Any, _: int, *args: Any) -> None:
+        function(index, *args)
+
+    # The child finds it by name, in a module that it can import.
+    run_as.__module__, run_as.__qualname__ = module.__name__, "_run_as"
+    module._run_as = run_as
+
+    @functools.wraps(start_all)
+    def start_processes(
+        fn: Any, args: Sequence[Any] = (), nprocs: int = 1, *rest: Any, **named: Any
+    ) -> Any:
+        cards = len(os.environ["GPUMEM_WORLD_CARDS"].split(","))
+        # Other processes are a rank's workers, or too many to be a host's ranks.
+        if world.has_joined() or not 1 < nprocs <= cards or world.SIZE % nprocs != 0:
+            return start_all(fn, args, nprocs, *rest, **named)
+        chosen = variables(nprocs)
+        os.environ.update(chosen)
+        one = functools.partial(run_as, int(chosen["LOCAL_RANK"]), fn)
+        return start_all(one, args, 1, *rest, **named)
+
+    module.start_processes = start_processes

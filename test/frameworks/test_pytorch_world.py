@@ -20,6 +20,14 @@ def test_torchrun_starts_one_rank_whose_checks_pass(capture, torch_python):
     assert device["in_use"]["peak"] == line["kinds"]["ddp"][0]
 
 
+def test_a_script_that_spawns_its_ranks_starts_only_the_chosen_one(capture, torch_python):
+    command = [torch_python, PROGRAMS / "spawning.py"]
+    run = profile(capture, *command, options=["--world-size", 8, "--rank", 5])
+    assert run.stdout == "rank 5 counts 8\n"
+    [device] = run.sound()["devices"]
+    assert device["in_use"]["peak"] == (6 << 24) + 512
+
+
 def test_what_only_an_absent_rank_knows_is_an_error_that_names_it(capture, torch_python):
     command = [torch_python, PROGRAMS / "absent.py"]
     run = profile(capture, *command, options=["--world-size", 64, "--rank", 17])
