@@ -33,17 +33,22 @@ def hollow(name, python, folder):
     return folder / name
 
 
-def simulate(folder, gpu, *command, **variables):
+def attempt(folder, gpu, *command, **variables):
     env = {**ENVIRONMENT, "HF_HOME": folder, "FLASHINFER_WORKSPACE_BASE": folder, **variables}
-    run = profile(folder / "capture", *command, gpu=gpu, env=env, cwd=folder, timeout=PATIENCE)
+    return profile(folder / "capture", *command, gpu=gpu, env=env, cwd=folder, timeout=PATIENCE)
+
+
+def simulate(folder, gpu, *command, **variables):
+    run = attempt(folder, gpu, *command, **variables)
     run.sound()
     return run
 
 
-def serve(folder, environment, name, options, **variables):
+def serve(folder, environment, name, options, start=simulate, **variables):
     python = python_of(environment)
     command = [python, HERE / "programs/serve.py", hollow(name, python, folder)]
-    run = simulate(folder, "h100", *command, json.dumps(options), **variables)
+    gpu = f"h100x{options.get('tensor_parallel_size', 1)}"
+    run = start(folder, gpu, *command, json.dumps(options), **variables)
     assert json.loads(re.search(r"^lengths: (.*)", run.stdout, re.M)[1]) == SERVED
     return run
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from harness import MiB
-from hollow_jobs import HERE, hollow, number_after, python_of, serve, simulate
+from hollow_jobs import HERE, attempt, hollow, number_after, python_of, serve, simulate
 
 
 def published(figure):
@@ -42,15 +42,33 @@ def test_qwen3_8b_generating(tmp_path):
     assert run.report["devices"][0]["in_use"]["peak"] == peak
 
 
-def test_vllm_with_llama_3_1_8b(tmp_path):
-    options = {"max_model_len": 8192, "gpu_memory_utilization": 0.95}
-    # The last two are the defaults of `vllm serve`, which they ran.
-    options |= {
-        "enable_prefix_caching": False,
-        "max_num_batched_tokens": 8192,
-        "max_num_seqs": 1024,
+VLLM_OPTIONS = {
+    "max_model_len": 8192,
+    "gpu_memory_utilization": 0.95,
+    "enable_prefix_caching": False,
+    # The defaults of `vllm serve`, which they ran.
+    "max_num_batched_tokens": 8192,
+    "max_num_seqs": 1024,
+}
+
+
+def test_vllm_on_two_cards(tmp_path):
+    options = {**VLLM_OPTIONS, "tensor_parallel_size": 2}
+    run = serve(tmp_path, "vllm19", "llama-3.1-8b", options, attempt, VLLM_LOGGING_LEVEL="DEBUG")
+    figures = {
+        "weights memory:": 7.51,
+        "torch peak memory increase:": 1.89,
+        "Available KV cache memory:": 75.23 - 7.51 - 1.89 - 2.07,
     }
-    run = serve(tmp_path, "vllm19", "llama-3.1-8b", options, VLLM_LOGGING_LEVEL="DEBUG")
+    assert {label: number_after(label, run) for label in figures} == published(figures)
+    # With its first communicator, before it loads the model.
+    assert number_after("non_torch_memory=", run) == pytest.approx(1.51, rel=0.15)
+    # So FlashInfer makes no workspace, and the 2.07 GiB outside the pool is a known miss.
+    assert any("cyruntime" in reason for reason in run.report["reasons"])
+
+
+def test_vllm_with_llama_3_1_8b(tmp_path):
+    run = serve(tmp_path, "vllm19", "llama-3.1-8b", VLLM_OPTIONS, VLLM_LOGGING_LEVEL="DEBUG")
     # Its memory outside the pool is a known miss, and shows in the last three.
     figures = {
         "weights memory:": 14.99,
