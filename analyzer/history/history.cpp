@@ -92,26 +92,30 @@ Part highest_of(const Run& run, const replay::Parts& parts) {
 
 }  // namespace
 
-History read_history(const Run& run, size_t share) {
+History read_history(const Run& run, size_t share, const std::set<size_t>& hidden) {
   History history;
+  history.hidden = hidden;
   // An account with few changes leaves its room to the others.
   std::vector<uint64_t> changes(run.map.size());
   for (size_t index = 0; index < changes.size(); ++index) {
     for (const Part part : run.parts(index))
       changes[index] += run.counters(part).allocations + run.counters(part).frees;
   }
+  for (const size_t device : hidden) changes[device] = changes[run.map.in_use_index(device)] = 0;
   const size_t busy = std::ranges::count_if(changes, [](uint64_t count) { return count > 200; });
   const size_t used = std::ranges::count_if(changes, [](uint64_t count) { return count > 0; });
   const size_t parts = share * std::max<size_t>({1, busy, used / 8});
   for (size_t index = 0; index < changes.size(); ++index) {
     history.slots.emplace_back(run, index);
-    history.tracks.emplace_back(std::max<size_t>(kMostMoments / parts, 600), kMostChanges / parts);
+    const size_t among = changes[index] > 0 ? parts : parts + hidden.size();
+    history.tracks.emplace_back(std::max<size_t>(kMostMoments / among, 600), kMostChanges / among);
   }
   const size_t devices = run.map.devices().size();
   for (size_t device = 0; device < devices; ++device) {
     const size_t leader = highest_of(run, run.parts(device)).process;
     history.leaders.push_back(leader);
-    history.spans.try_emplace(leader, run.process(leader), kMostSpans / devices);
+    if (hidden.contains(device)) continue;
+    history.spans.try_emplace(leader, run.process(leader), kMostSpans / (devices - hidden.size()));
   }
   HistoryReader(run, history).read();
   return history;
@@ -125,7 +129,7 @@ void add_segment_maps(const Run& run, std::optional<size_t> failure, History& hi
         replay::PoolLayout(run.capture, run.sites, part.process).segments_at(events, part.account);
     if (!segments || segments->empty()) return;
     SegmentMap map{run.map.index(part.process, part.account), part.process, number};
-    map.draw(*segments, devices + 1);
+    map.draw(*segments, devices - history.hidden.size() + 1);
     history.maps.push_back(std::move(map));
   };
   if (failure) {
@@ -135,6 +139,7 @@ void add_segment_maps(const Run& run, std::optional<size_t> failure, History& hi
     if (timed.entry.pool) add(timed.part, timed.layout_event, failure);
   }
   for (size_t device = 0; device < devices; ++device) {
+    if (history.hidden.contains(device)) continue;
     const Part pool = highest_of(run, run.parts(run.map.in_use_index(device)));
     const format::Account account = format::device_of(pool.account);
     if (run.counters(pool).peak > 0)

@@ -3,6 +3,7 @@
 #include "analyzer/page/answer.h"
 #include "analyzer/page/document.h"
 #include "analyzer/page/page.h"
+#include "analyzer/page/ranks.h"
 #include "analyzer/page/site_list.h"
 #include "analyzer/page/tables.h"
 #include "analyzer/page/verdict.h"
@@ -19,7 +20,10 @@ using report::Sites;
 class ReportData {
  public:
   ReportData(const replay::Run& run, const report::Report& report)
-      : run_(run), report_(report), history_(history::read_history(run)) {
+      : run_(run),
+        report_(report),
+        ranks_(rank_view(report)),
+        history_(history::read_history(run, 1, ranks_.hidden)) {
     const report::OutOfMemory* failure = render::main_failure(report);
     if (failure != nullptr && report.detail)
       main_failure_ = failure - report.detail->out_of_memory.data();
@@ -36,11 +40,13 @@ class ReportData {
                  {"duration", history_.duration},
                  {"coarseUntil", history_.coarse_until},
                  {"mainFailure", encode_json(main_failure_)},
-                 {"tables", tables_of(report_)}};
+                 {"tables", tables_of(report_, ranks_.hidden)},
+                 {"ranks", ranks_.groups}};
     // The moments that have a name come first, since their sites matter most.
     Json devices = Json::array();
-    for (size_t index = 0; index < report_.devices.size(); ++index)
-      devices.push_back(device(index));
+    for (size_t index = 0; index < report_.devices.size(); ++index) {
+      if (!ranks_.hidden.contains(index)) devices.push_back(device(index));
+    }
     add_other(devices, "managed", format::kManaged, report_.managed);
     add_other(devices, "pinned", format::kPinned, report_.pinned);
     add_other(devices, "imported", format::kImported, report_.imported);
@@ -209,6 +215,7 @@ class ReportData {
 
   const replay::Run& run_;
   const report::Report& report_;
+  RankView ranks_;
   history::History history_;
   std::optional<size_t> main_failure_;
   SiteList sites_;

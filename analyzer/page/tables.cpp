@@ -13,6 +13,7 @@ namespace {
 
 using render::device_label;
 using report::Report;
+using Labels = std::set<std::string>;  // of devices
 
 // A column's kind is "text", "bytes", "signed" or "count". A null cell is not known.
 class Sheet {
@@ -57,7 +58,12 @@ class Sheet {
 
 Json column(const char* name, const char* kind = "text") { return Json::array({name, kind}); }
 
-void add_layers(const std::vector<report::Layer>& layers, Json& tables) {
+bool is_among(const auto& entry, const Labels& labels) {
+  return labels.contains(device_label(entry.device, entry.host));
+}
+
+void add_layers(std::vector<report::Layer> layers, const Labels& hidden, Json& tables) {
+  std::erase_if(layers, [&](const report::Layer& one) { return is_among(one, hidden); });
   Sheet sheet("Layers", 3,
               {column("layer"), column("class"), column("device"), column("sum", "bytes")});
   std::vector<size_t> types(report::kLayerTypes.begin(), report::kLayerTypes.end());
@@ -75,14 +81,14 @@ void add_layers(const std::vector<report::Layer>& layers, Json& tables) {
               "repeat, it is that of one of them.");
 }
 
-void add_tensors(const Report& report, Json& tables) {
+void add_tensors(const Report& report, const Labels& hidden, Json& tables) {
   Sheet sheet(
       "Largest tensors at the peak", 6,
       {column("variable"), column("shape"), column("type"), column("layer"), column("made at"),
        column("device"), column("bytes", "bytes"), column("tensors", "count")});
   for (const report::Device& device : report.devices) {
     const auto outlook = device.detail ? device.detail->outlook : std::nullopt;
-    if (!outlook || !outlook->tensors) continue;
+    if (!outlook || !outlook->tensors || is_among(device, hidden)) continue;
     for (const report::Tensor& one : *outlook->tensors) {
       sheet.add(
           {one.name.value_or(""),
@@ -95,7 +101,8 @@ void add_tensors(const Report& report, Json& tables) {
   sheet.write(tables);
 }
 
-void add_leaks(const Report& report, const report::RunDetail& detail, Json& tables) {
+void add_leaks(const Report& report, const report::RunDetail& detail, const Labels& hidden,
+               Json& tables) {
   Sheet sheet("Leaks", 3,
               {column("site"), column("memory"), column("library"), column("bytes", "bytes"),
                column("blocks", "count")});
@@ -105,18 +112,20 @@ void add_leaks(const Report& report, const report::RunDetail& detail, Json& tabl
                  encode_json(site.count)});
   };
   for (const report::Device& device : report.devices) {
-    if (device.detail) add(device_label(device.device, device.host), device.detail->leaks);
+    if (device.detail && !is_among(device, hidden))
+      add(device_label(device.device, device.host), device.detail->leaks);
   }
   for (const report::OtherMemory& other : detail.other_memory) add(other.memory, other.leaks);
   sheet.write(tables, "Allocations that the program never freed.");
 }
 
-void add_scopes(const std::vector<report::Scope>& scopes, Json& tables) {
+void add_scopes(const std::vector<report::Scope>& scopes, const Labels& hidden, Json& tables) {
   Sheet sheet(
       "Scopes", 3,
       {column("scope"), column("device"), column("calls", "count"), column("peak", "bytes"),
        column("net", "signed"), column("in-use peak", "bytes"), column("in-use net", "signed")});
   for (const report::Scope& scope : scopes) {
+    if (is_among(scope, hidden)) continue;
     const auto& pool = scope.in_use;
     sheet.add({scope.name, device_label(scope.device, scope.host), scope.calls, scope.peak,
                scope.net, pool ? Json(pool->peak) : Json(), pool ? Json(pool->net) : Json()});
@@ -126,14 +135,15 @@ void add_scopes(const std::vector<report::Scope>& scopes, Json& tables) {
       "The peak is the process's while the scope was open; net is what its calls left behind.");
 }
 
-void add_kernels(const Report& report, Json& tables) {
+void add_kernels(std::vector<report::Kernel> kernels, const Labels& hidden, Json& tables) {
+  std::erase_if(kernels, [&](const report::Kernel& one) { return is_among(one, hidden); });
   Sheet sheet("Kernels", 2, {column("kernel"), column("device"), column("launches", "count")});
   std::vector<std::string> names;
-  names.reserve(report.kernels.size());
-  for (const report::Kernel& kernel : report.kernels) names.push_back(kernel.name);
+  names.reserve(kernels.size());
+  for (const report::Kernel& kernel : kernels) names.push_back(kernel.name);
   names = render::short_kernel_names(names);
   for (size_t index = 0; index < names.size(); ++index) {
-    const report::Kernel& kernel = report.kernels[index];
+    const report::Kernel& kernel = kernels[index];
     sheet.add({names[index], device_label(kernel.device, kernel.host), kernel.launches});
   }
   sheet.write(tables);
@@ -168,15 +178,18 @@ Sheet change_sheet(const char* title, const char* what) {
 
 }  // namespace
 
-Json tables_of(const Report& report) {
+Json tables_of(const Report& report, const std::set<size_t>& hidden) {
+  Labels labels;
+  for (const size_t index : hidden)
+    labels.insert(device_label(report.devices[index].device, report.devices[index].host));
   Json tables = Json::array();
   if (const auto& detail = report.detail) {
-    add_tensors(report, tables);
-    if (detail->layers) add_layers(*detail->layers, tables);
-    add_leaks(report, *detail, tables);
-    add_scopes(detail->scopes, tables);
+    add_tensors(report, labels, tables);
+    if (detail->layers) add_layers(*detail->layers, labels, tables);
+    add_leaks(report, *detail, labels, tables);
+    add_scopes(detail->scopes, labels, tables);
   }
-  add_kernels(report, tables);
+  add_kernels(report.kernels, labels, tables);
   add_processes(report, tables);
   return tables;
 }

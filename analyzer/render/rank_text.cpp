@@ -65,44 +65,6 @@ std::string note_on(const RankGroup& group, const Rank& typical) {
   return card != typical.device->name ? "  on " + card.value_or("an unnamed card") : "";
 }
 
-// The outlier's group, the usual one and the highest; the rest share a row.
-Table group_table(const RankGroups& ranks) {
-  const bool has_pool = std::ranges::any_of(
-      ranks.groups, [](const RankGroup& group) { return group[0].pool() != nullptr; });
-  Table table("rrrll");
-  table.add({"count", "peak", has_pool ? "in use" : "", "highest of its card", "ranks"});
-  const auto add = [&](const RankGroup& group, const std::string& note) {
-    table.add({grouped(group.size()),
-               span_text(group, [](const Rank& rank) { return rank.device->peak; }),
-               has_pool ? span_text(group, [](const Rank& rank) { return rank.in_use(); }) : "",
-               share_of_card(*group[0].device), members_text(group) + note});
-  };
-  const size_t leading = ranks.groups.size() <= kGroupsShown + 1
-                             ? SIZE_MAX
-                             : kGroupsShown - (ranks.usual >= kGroupsShown ? 1 : 0);
-  RankGroup rest;
-  size_t merged = 0;
-  for (size_t index = 0; index < ranks.groups.size(); ++index) {
-    const RankGroup& group = ranks.groups[index];
-    if (index < leading || index == ranks.usual) {
-      add(group, note_on(group, ranks.typical()));
-    } else {
-      rest.insert(rest.end(), group.begin(), group.end());
-      ++merged;
-    }
-  }
-  if (merged > 0) add(rest, fmt::format("  in {} more groups", grouped(merged)));
-  return table;
-}
-
-std::string groups_title(const report::Report& report, const RankGroups& ranks) {
-  std::set<std::string> hosts;
-  for (const report::Process& process : report.processes) hosts.insert(process.host);
-  return fmt::format("{} on {} and {}{}", count_of(ranks), counted(hosts.size(), "host", "hosts"),
-                     counted(report.devices.size(), "card", "cards"),
-                     ranks.outlier() != nullptr ? ", grouped where alike within 1%" : "");
-}
-
 // Ranks may share a card, which then holds more than any of them.
 std::vector<std::string> shared_card_lines(const report::Report& report, const RankGroups& ranks) {
   if (report.devices.empty()) return {};
@@ -143,6 +105,43 @@ std::string closing_sentence(const report::Report& report, const RankGroups& ran
 }
 
 }  // namespace
+
+Table group_table(const RankGroups& ranks) {
+  const bool has_pool = std::ranges::any_of(
+      ranks.groups, [](const RankGroup& group) { return group[0].pool() != nullptr; });
+  Table table("rrrll");
+  table.add({"count", "peak", has_pool ? "in use" : "", "highest of its card", "ranks"});
+  const auto add = [&](const RankGroup& group, const std::string& note) {
+    table.add({grouped(group.size()),
+               span_text(group, [](const Rank& rank) { return rank.device->peak; }),
+               has_pool ? span_text(group, [](const Rank& rank) { return rank.in_use(); }) : "",
+               share_of_card(*group[0].device), members_text(group) + note});
+  };
+  const size_t leading = ranks.groups.size() <= kGroupsShown + 1
+                             ? SIZE_MAX
+                             : kGroupsShown - (ranks.usual >= kGroupsShown ? 1 : 0);
+  RankGroup rest;
+  size_t merged = 0;
+  for (size_t index = 0; index < ranks.groups.size(); ++index) {
+    const RankGroup& group = ranks.groups[index];
+    if (index < leading || index == ranks.usual) {
+      add(group, note_on(group, ranks.typical()));
+    } else {
+      rest.insert(rest.end(), group.begin(), group.end());
+      ++merged;
+    }
+  }
+  if (merged > 0) add(rest, fmt::format("  in {} more groups", grouped(merged)));
+  return table;
+}
+
+std::string groups_title(const report::Report& report, const RankGroups& ranks) {
+  std::set<std::string> hosts;
+  for (const report::Process& process : report.processes) hosts.insert(process.host);
+  return fmt::format("{} on {} and {}{}", count_of(ranks), counted(hosts.size(), "host", "hosts"),
+                     counted(report.devices.size(), "card", "cards"),
+                     ranks.outlier() != nullptr ? ", grouped where alike within 1%" : "");
+}
 
 std::vector<std::string> first_few(const std::vector<std::string>& sentences) {
   if (sentences.size() <= kFewSentences + 1) return sentences;

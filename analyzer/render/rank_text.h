@@ -2,8 +2,13 @@
 #pragma once
 
 #include "analyzer/render/rank_groups.h"
+#include "analyzer/render/table.h"
 
 namespace gpumem::render {
+
+// The outlier's group, the usual one and the highest; the rest share a row.
+Table group_table(const RankGroups& ranks);
+std::string groups_title(const report::Report& report, const RankGroups& ranks);
 
 // Each takes the place of all that follows a report's heading.
 std::string ranks_text(const report::Report& report);

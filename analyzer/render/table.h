@@ -17,6 +17,8 @@ class Table {
   void end_with(std::string line) { ending_ = std::move(line); }
 
   bool has_body() const { return rows_.size() > 1; }
+  const std::vector<std::vector<std::string>>& rows() const { return rows_; }
+  const std::string& alignments() const { return alignments_; }
   std::string text(size_t indent = 2) const;
   // For a window that is `room` wide. `drop_order` has a digit for each column: while the table is
   // too wide, columns go in that order, and those with 0 stay. A column that has only its heading

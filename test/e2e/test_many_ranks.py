@@ -61,6 +61,19 @@ def test_it_leads_with_the_outlier_and_the_site_that_makes_it_one(capture):
     assert_refused(execute(GPUMEM, "report", capture, "--rank", "x"), 2, "'x' is not a rank")
 
 
+def test_the_page_has_the_groups_and_charts_only_the_cards_that_stand_for_them(browser, capture):
+    extra = {5: [("<b>evaluation", 300 * MiB)]}
+    record(capture, 16, lambda rank: hold(("model", 1000 * MiB + rank), *extra.get(rank, [])))
+    page = browser.report(capture)
+    assert "OUTLIER: rank 5 (GPU:5)" in page.top() and "scope <b>evaluation" in page.top()
+    assert page.rows("Groups of ranks", "count", "ranks") == [(1, "5"), (15, "0-4, 6-15")]
+    assert page.moment() == f"{1300 * MiB + 5:,} B held on GPU:5 at the peak"
+    # Rank 8 is the middle one of the others.
+    assert {device for (device,) in page.rows("Scopes", "device")} == {"GPU:5", "GPU:8"}
+    assert page.tab.get_by_role("group", name="Peak of").count() == 2
+    assert len(page.rows("Processes", "peak")) == 16
+
+
 @pytest.mark.parametrize(
     ("odd", "said", "row"),
     [

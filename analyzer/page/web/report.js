@@ -298,7 +298,7 @@ class ReportPage {
   sections() {
     const { data } = this;
     return [
-      headerSection(data, () => data.devices.map(deviceCard), this.answer.node),
+      headerSection(data, () => data.devices.map(deviceCard), [data.ranks && rankGroups(data.ranks), this.answer.node]),
       this.device && [this.timelineSection(), this.panel.node],
       segmentSection(data, this.sites),
       data.tables.map(tableSection),
