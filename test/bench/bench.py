@@ -224,11 +224,12 @@ def ranks():
         large = Path(folder, "large")
         multiply(Path(folder, "usual"), large, 4, [host for host in range(256) if host != 129])
         multiply(Path(folder, "odd"), large, 4, [129])
-        for command in (["report"], ["check", "--max-peak=75GiB"]):
+        page = ["report", "--format=html", "-opage.html"]
+        for command in (["report"], page, ["check", "--max-peak=75GiB"]):
             timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, *command, "large"]
             usage = run(*timed, folder=folder)
             memory = Path(folder, "memory").read_text()
-            label = f"{command[0]} of 1,024 ranks ({int(memory) / 1024:.0f} MiB)"
+            label = f"{' '.join(command[:2])} of 1,024 ranks ({int(memory) / 1024:.0f} MiB)"
             row(label, usage.seconds, unit="s")
             if command == ["report"]:
                 print(usage.output)

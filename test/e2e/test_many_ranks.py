@@ -74,6 +74,12 @@ def test_the_page_has_the_groups_and_charts_only_the_cards_that_stand_for_them(b
     assert len(page.rows("Processes", "peak")) == 16
 
 
+def test_the_page_names_the_card_of_each_pool_that_it_maps(browser, capture):
+    sizes = {11: 8 * MiB}
+    record(capture, 16, lambda rank: ["alloc", sizes.get(rank, 2 * MiB), "hand_out", MiB])
+    assert browser.report(capture).tab.get_by_role("option", name="GPU:11, rank 11").count() == 1
+
+
 @pytest.mark.parametrize(
     ("odd", "said", "row"),
     [

@@ -113,7 +113,8 @@ function segmentSection(data, sites) {
   };
   const name = ({ index, process, failure }) => {
     const owner = data.processes.length > 1 ? `, ${data.processes[process]}` : "";
-    return `${data.devices[index].label}${owner}, ${failure === null ? "at its largest" : "at the failure"}`;
+    const { label } = data.devices.find(({ levels }) => levels.at(-1).index === index);
+    return `${label}${owner}, ${failure === null ? "at its largest" : "at the failure"}`;
   };
   const choice = new Choice("Pool", show).offer(
     data.maps.map((map, number) => [number, name(map)]),
