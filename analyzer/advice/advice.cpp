@@ -161,7 +161,8 @@ class ReportAdvice {
       outlook.plan = adviser->plan(own_.has_died(part) || outlook.needs > device_.capacity, choice);
     if (outlook.plan && outlook.needs)
       outlook.plan->needs = adviser->smallest_room(choice) + own_.contexts(part);
-    if (story->is_pytorchs) outlook.tensors = tensors_at(*story, adviser->peak_time());
+    if (story->is_pytorchs && !story->summary.snapshot)
+      outlook.tensors = tensors_at(*story, adviser->peak_time());
     return outlook;
   }
 

@@ -11,12 +11,14 @@
 #include "analyzer/analysis/frameworks.h"
 #include "analyzer/analysis/layer_report.h"
 #include "analyzer/analysis/read_backs.h"
+#include "analyzer/analysis/snapshot_gaps.h"
 #include "analyzer/analysis/trust.h"
 #include "analyzer/analysis/untracked.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/document/document.h"
 #include "analyzer/render/answer.h"
 #include "analyzer/render/json.h"
+#include "analyzer/snapshots/as_capture.h"
 #include "gpumem/format/live_memory.h"
 
 namespace gpumem::analysis {
@@ -41,6 +43,10 @@ report::Device device_of(const replay::Run& run, size_t index, const replay::Par
     device.failed_allocations += run.counters(part).failures;
     device.launches =
         device.launches.value_or(0) + run.process(part.process).launches_on(part.account);
+    if (const auto& snapshot = run.process(part.process).snapshot) {
+      device.snapshot = snapshot->devices.at(part.account);
+      device.launches.reset();
+    }
   }
   return device;
 }
@@ -131,6 +137,7 @@ Report analyze(const replay::Run& run) {
   add_endings(run, report);
   add_read_backs(run, report);
   advice::add_advice(run, report);
+  add_snapshot_gaps(run, report);
   report.nvidia_smi = untracked(capture, run.map);
   std::ranges::move(nvml_findings(capture, run.map), std::back_inserter(report.findings));
   if (report.simulated && report.simulated->assumed)
@@ -138,22 +145,30 @@ Report analyze(const replay::Run& run) {
   return report;
 }
 
+bool has_events(const Path& run) { return is_folder(run) || snapshots::is_snapshot_file(run); }
+
 Capture load_capture(const std::vector<Path>& paths, std::string_view what,
                      std::optional<uint64_t> rank) {
   for (const Path& path : paths) {
-    if (!is_folder(path))
+    if (!has_events(path))
       throw Error("{} is a file; {} needs the events in the capture folder", path.string(), what);
+  }
+  if (const auto snapshot = std::ranges::find_if_not(paths, is_folder); snapshot != paths.end()) {
+    if (std::ranges::any_of(paths, is_folder))
+      throw Error("{} is a snapshot, and cannot be merged with a capture", snapshot->string());
+    if (rank) throw Error("--rank: a snapshot has no rank; name only that rank's file");
+    return snapshots::open_snapshots(paths);
   }
   return capture::open_capture(paths, rank);
 }
 
 Report load_run(const std::vector<Path>& paths, uint64_t warmup) {
   for (const Path& path : paths) {
-    if (is_folder(path)) continue;
+    if (has_events(path)) continue;
     if (paths.size() == 1) return render::read_report(Document(path));
     throw Error("{} is a file, and only capture folders can be merged", path.string());
   }
-  return analyze(capture::open_capture(paths), warmup);
+  return analyze(load_capture(paths, "a report"), warmup);
 }
 
 }  // namespace gpumem::analysis

@@ -30,6 +30,7 @@ bool has_failed(const replay::Run& run, size_t index) {
   const capture::Summary& process = run.process(index);
   const replay::Ending ending = run.endings[index];
   if (ending == replay::Ending::running || ending == replay::Ending::replaced_by_exec) return false;
+  if (process.snapshot) return false;
   // Pools kill their idle workers, which may have done no more than count the devices.
   const bool used_a_gpu =
       !process.devices.empty() || run.totals(index).sum(&format::Counters::allocations) > 0;

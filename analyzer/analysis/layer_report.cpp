@@ -85,7 +85,7 @@ void add_kv_caches(const replay::Run& run, size_t process, report::Report& repor
 }  // namespace
 
 void add_layers(const replay::Run& run, report::Report& report) {
-  if (!report.detail ||
+  if (!report.detail || report.is_of_snapshots() ||
       !std::ranges::all_of(run.capture.processes, &capture::Summary::knows_layers))
     return;
   LayerRows rows;

@@ -11,6 +11,7 @@ analyzer_sources += files(
   'layer_report.cpp',
   'out_of_memory.cpp',
   'read_backs.cpp',
+  'snapshot_gaps.cpp',
   'trust.cpp',
   'untracked.cpp',
 )

@@ -92,6 +92,19 @@ bool went_on(const replay::Run& run, replay::Part part, replay::PoolLayout& layo
   return layout.blocks_handed_out(part.account) > before;
 }
 
+// A snapshot knows what the driver had free, and not the card. The driver may refuse a little less.
+report::PoolFailure judge_by_free(report::Fragmentation pool, uint64_t requested, uint64_t free) {
+  constexpr uint64_t kDriversMargin = 64 << 20;
+  const bool is_own_limit = free > requested + kDriversMargin;
+  const uint64_t reserved = pool.reserved;
+  const uint64_t room = reserved + (is_own_limit ? free : std::min(free, requested - 1));
+  report::PoolFailure failure =
+      replay::judge_failure(std::move(pool), requested, reserved, {{}, {}, room, room},
+                            is_own_limit ? replay::Refuser::pool : replay::Refuser::driver);
+  failure.device_free = free;
+  return failure;
+}
+
 // As when TensorFlow has taken the card up front, or PyTorch has reached its memory fraction.
 void add_refusals(const replay::Run& run, size_t process, ByTime& by_time) {
   const capture::Summary& summary = run.process(process);
@@ -116,7 +129,9 @@ void add_refusals(const replay::Run& run, size_t process, ByTime& by_time) {
     entry.holders = run.sites.sites(layout.holders(refusal.device), kHoldersListed);
     entry.in_use_holders =
         run.sites.sites(layout.holders(format::in_use_of(refusal.device)), kHoldersListed);
-    if (pool) {
+    if (pool && refusal.device_free) {
+      entry.pool = judge_by_free(std::move(*pool), refusal.size, *refusal.device_free);
+    } else if (pool) {
       entry.pool =
           replay::judge_failure(std::move(*pool), refusal.size, layout.taken(refusal.device),
                                 summary.devices.at(refusal.device), replay::Refuser::pool);

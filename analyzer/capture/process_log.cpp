@@ -84,17 +84,25 @@ bool ProcessLog::load_next_segment() {
   return false;
 }
 
-bool ProcessLog::load_segment(uint64_t number) {
+// Nothing if it cannot be read, and no bytes if it is damaged.
+std::optional<format::Bytes> ProcessLog::read_segment(uint64_t number) {
+  if (summary_->snapshot) return summary_->snapshot->log.bytes();
   using State = SegmentBytes::State;
   const std::string path = format::segment_path(summary_->stem.c_str(), number).c_str();
   const auto& held = summary_->held_segments;
   const State state = held ? held->read(number, path, segment_) : segment_.read(path);
   if (state == State::unreadable) {
     note_problem(fmt::format("part of its event log cannot be read: {}", errno_text()));
-    return false;
+    return std::nullopt;
   }
   if (state == State::cut) note_problem("its event log is cut short");
-  format::Decoder in(state == State::damaged ? format::Bytes() : segment_.bytes());
+  return state == State::damaged ? format::Bytes() : segment_.bytes();
+}
+
+bool ProcessLog::load_segment(uint64_t number) {
+  const std::optional<format::Bytes> bytes = read_segment(number);
+  if (!bytes) return false;
+  format::Decoder in(*bytes);
   const format::Bytes levels = in.block();
   auto opening = summary_->decode_totals(levels);
   if (!in.ok() || !opening) {

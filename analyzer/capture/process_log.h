@@ -64,6 +64,7 @@ class ProcessLog {
   [[gnu::noinline]] bool stop_at_bad_event();
   [[gnu::noinline]] void advance_between_segments();
   bool load_next_segment();
+  std::optional<format::Bytes> read_segment(uint64_t number);
   bool load_segment(uint64_t number);
   void list_coarse_levels(uint64_t until);
   void note_problem(const std::string& problem);

@@ -47,7 +47,8 @@ struct StackRecord {
 };
 
 struct PoolFailure : format::record::PoolFailure {
-  bool is_refusal;  // it came with no new failure of the driver's
+  bool is_refusal;                           // it came with no new failure of the driver's
+  std::optional<uint64_t> device_free = {};  // only from a snapshot
 };
 
 struct ScopeRecord {
@@ -81,6 +82,18 @@ struct LaunchRecord : format::record::Launches {
   uint64_t count;
 };
 
+// What stands for the files of a process that was read from a PyTorch snapshot. Its frames have
+// their names already, so the native ones are among its `python_frames` too.
+struct SnapshotRecord {
+  // Devices' traces may begin at different times, so each has addresses of its own above these.
+  static constexpr int kAddressBits = 57;
+
+  format::Encoder log;         // its only segment
+  uint64_t events_before = 0;  // the first ones, which set up what the traces begin with
+  std::map<format::Account, report::SnapshotTrace> devices;
+  std::vector<std::string> notes;
+};
+
 struct Summary {
   std::string stem;  // the path of the process's files, up to the extension
   bool running = false;
@@ -105,6 +118,7 @@ struct Summary {
   uint64_t first_segment = 1;
   uint64_t last_segment = 0;
   std::optional<HeldSegments> held_segments;  // only while it is being written
+  std::shared_ptr<const SnapshotRecord> snapshot;
 
   std::map<format::Account, DeviceRecord> devices;  // those that it used
   std::vector<ModuleRecord> modules;

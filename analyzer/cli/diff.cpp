@@ -15,8 +15,8 @@ namespace {
 // The replay is kept for the page's timelines.
 struct ComparedRun {
   ComparedRun(const std::string& name, uint64_t warmup) {
-    if (is_folder(name)) {
-      capture = capture::open_capture({name});
+    if (analysis::has_events(name)) {
+      capture = analysis::load_capture({name}, "diff");
       run = std::make_unique<replay::Run>(capture, warmup);
     }
     report = run ? analysis::analyze(*run) : analysis::load_run({name});
@@ -39,7 +39,8 @@ int diff(const DiffOptions& options) {
   compare::Diff changes = compare::diff(before.report, after.report);
   const ComparedRun& simulated = before.report.simulated ? before : after;
   const ComparedRun& real = before.report.simulated ? after : before;
-  if (simulated.report.simulated && !real.report.simulated && simulated.run && real.run)
+  if (simulated.report.simulated && !real.report.simulated && !real.report.is_of_snapshots() &&
+      simulated.run && real.run)
     changes.first_difference = analysis::first_difference(*simulated.run, *real.run);
   write_output(options.output, options.format == "html"
                                    ? page::diff_page(changes, before.run.get(), after.run.get())

@@ -195,7 +195,8 @@ class CommandLine {
 
   void define_report() {
     CLI::App& command = add("report", "Report on a run", [this] { return report(report_); });
-    command.add_option("RUN", report_.runs, "Capture folders, which are merged, or a saved report")
+    command
+        .add_option("RUN", report_.runs, "Capture folders, PyTorch snapshots, or a saved report")
         ->required();
     add_output(command, report_.format, report_formats(), report_.output);
     add_text(command, "--rank", report_.rank, "N", "Only that rank of a job, in full");
@@ -212,7 +213,7 @@ class CommandLine {
     CLI::App& command =
         add("check", "Fail if a run took too much GPU memory", [this] { return check(check_); });
     command.footer("Exit status: 0 passed, 1 over budget, 2 bad usage or input, 3 cannot judge");
-    command.add_option("RUN", check_.runs, "Capture folders, which are merged, or a saved report")
+    command.add_option("RUN", check_.runs, "Capture folders, PyTorch snapshots, or a saved report")
         ->required();
     add_output(command, check_.format, {"text", "json", "markdown", "junit"}, check_.output);
     add_gates(command, check_.gates);
@@ -221,7 +222,9 @@ class CommandLine {
   void define_diff() {
     CLI::App& command =
         add("diff", "Show what changed between two runs", [this] { return diff(diff_); });
-    command.add_option("OLD", diff_.before, "A capture folder or a saved report")->required();
+    command
+        .add_option("OLD", diff_.before, "A capture folder, a PyTorch snapshot or a saved report")
+        ->required();
     command.add_option("NEW", diff_.after, "Another")->required();
     add_output(command, diff_.format, {"text", "json", "yaml", "markdown", "html"}, diff_.output);
     add_text(command, "--warmup", diff_.warmup, "N", "Compare the peaks after the first N steps");

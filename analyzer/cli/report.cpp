@@ -5,6 +5,7 @@
 #include "analyzer/exports/perfetto.h"
 #include "analyzer/exports/placement_log.h"
 #include "analyzer/exports/stacks.h"
+#include "analyzer/exports/torch_snapshot.h"
 #include "analyzer/launch/output_files.h"
 #include "analyzer/page/page.h"
 #include "analyzer/render/json.h"
@@ -57,13 +58,14 @@ void write_page(const ReportOptions& options) {
   write_output(options.output, page::report_page(run, analysis::analyze(run)));
 }
 
+template <auto write_events>
 void write_trace(const ReportOptions& options) {
-  const capture::Capture capture = capture_of(options, "--format perfetto");
+  const capture::Capture capture = capture_of(options, "--format " + options.format);
   const replay::Run run(capture, 0);
   const report::Report report = analysis::analyze(run);
   std::vector<std::string> notes;
   write_output(options.output,
-               [&](const Writer& write) { notes = exports::write_perfetto(run, report, write); });
+               [&](const Writer& write) { notes = write_events(run, report, write); });
   std::ranges::for_each(notes, say);
 }
 
@@ -82,7 +84,8 @@ constexpr ReportFormat kReportFormats[] = {
     {.name = "markdown", .write = write_report<render::to_markdown>},
     {.name = "html", .write = write_page},
     {.name = "placement", .write = write_placement},
-    {.name = "perfetto", .write = write_trace, .is_binary = true},
+    {.name = "perfetto", .write = write_trace<exports::write_perfetto>, .is_binary = true},
+    {.name = "snapshot", .write = write_trace<exports::write_snapshot>, .is_binary = true},
     {.name = "pprof",
      .write = write_stacks<exports::to_pprof>,
      .is_of_stacks = true,

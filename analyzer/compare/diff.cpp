@@ -219,6 +219,13 @@ Side side_of(const Report& report, const char* which, std::vector<std::string>& 
   if (const auto why = render::why_incomplete(report))
     warnings.push_back(fmt::format("the {} run may be incomplete: {}", which, *why));
   for (const Device& device : report.devices) {
+    if (device.snapshot && device.snapshot->trace != "whole") {
+      warnings.push_back(fmt::format(
+          "the {} snapshot lacks the start of the run on {}, which may have had a higher peak{}",
+          which, render::device_label(device.device, device.host),
+          device.snapshot->sizes == "requested" ? ", and its bytes in use are those requested"
+                                                : ""));
+    }
     if (!device.peak_bounds) continue;
     warnings.push_back(fmt::format("the {} run's peak on {} is only known to be {}", which,
                                    render::device_label(device.device, device.host),
@@ -234,7 +241,15 @@ Diff diff(const Report& before, const Report& after) {
   Diff result;
   result.before = side_of(before, "old", result.warnings);
   result.after = side_of(after, "new", result.warnings);
-  if (before.simulated.has_value() != after.simulated.has_value())
+  // A snapshot does not say whether it was.
+  const bool is_one_simulated = before.simulated.has_value() != after.simulated.has_value() &&
+                                !before.is_of_snapshots() && !after.is_of_snapshots();
+  if (before.is_of_snapshots() != after.is_of_snapshots()) {
+    result.warnings.emplace_back(
+        "only one of the runs is a snapshot, which sees nothing outside PyTorch's pool and names "
+        "sites in its own way; compare their in-use peaks");
+  }
+  if (is_one_simulated)
     result.warnings.emplace_back(
         "only one of the runs was simulated, which may be the whole difference");
 
@@ -253,8 +268,7 @@ Diff diff(const Report& before, const Report& after) {
     device.host = account->device.host;
     device.host_before = old.device.host;
     if (&old == &none || &now == &none) device.only_in = &old == &none ? "after" : "before";
-    if (before.simulated.has_value() != after.simulated.has_value() && account->counts_calls &&
-        !device.only_in)
+    if (is_one_simulated && account->counts_calls && !device.only_in)
       device.parts = parts_of(before, old.device, after, now.device);
     if (old.device.name && now.device.name && old.device.name != now.device.name) {
       result.warnings.push_back(fmt::format("{} was {} and is now {}", device.device,

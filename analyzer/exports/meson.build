@@ -4,4 +4,5 @@ view_sources += files(
   'placement_log.cpp',
   'pprof.cpp',
   'selection.cpp',
+  'torch_snapshot.cpp',
 )

@@ -82,6 +82,9 @@ std::vector<std::string> warnings_of(const Report& report) {
   std::vector<std::string> warnings;
   if (report.simulated)
     warnings.push_back("SIMULATED: " + render::simulated_sentence(*report.simulated));
+  for (const report::Finding& finding : report.findings) {
+    if (finding.kind == FindingKind::snapshot) warnings.push_back(finding.message);
+  }
   for (const std::string& reason : report.reasons) warnings.push_back("UNRELIABLE: " + reason);
   for (const Device& device : report.devices) {
     if (!device.peak_bounds) continue;

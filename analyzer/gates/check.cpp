@@ -56,6 +56,29 @@ void remove_ignored(const IgnoredLeaks& ignored, Baseline& baseline) {
   sort_processes(baseline);
 }
 
+// A figure with no upper bound, as most of a snapshot's are, is nothing to hold a later run to.
+Baseline baseline_to_keep(const Report& report, uint64_t warmup) {
+  Baseline baseline = baseline_of(report, warmup);
+  for (ProcessFigures& process : baseline.processes) {
+    for (DeviceFigures& device : process.devices) {
+      for (auto& [kind, held] : device.held) {
+        if (held.figure.high == UINT64_MAX) held = {{.doubt = held.figure.doubt}};
+      }
+    }
+  }
+  sort_processes(baseline);
+  return baseline;
+}
+
+std::optional<std::string> why_no_baseline(const Report& report) {
+  for (const report::Device& device : report.devices) {
+    if (!device.snapshot) continue;
+    if (const Figure in_use = figure_of(report, device, Kind::in_use); !in_use.is_exact())
+      return fmt::format("on {}, {}", device.device, in_use.doubt);
+  }
+  return std::nullopt;
+}
+
 std::optional<Baseline> saved_baseline(const Gates& gates, Verdict& verdict) {
   if (const auto* baseline = std::get_if<Baseline>(&gates.baseline)) return *baseline;
   const auto* given = std::get_if<Report>(&gates.baseline);
@@ -66,7 +89,8 @@ std::optional<Baseline> saved_baseline(const Gates& gates, Verdict& verdict) {
   if (report.has_finding(FindingKind::doubtful_steps))
     reasons.emplace_back("it may have been stopped before its steps began");
   if (auto why = skip_warmup(report, gates.warmup)) reasons.push_back(std::move(*why));
-  if (reasons.empty()) return baseline_of(report, gates.warmup);
+  if (auto why = why_no_baseline(report)) reasons.push_back(std::move(*why));
+  if (reasons.empty()) return baseline_to_keep(report, gates.warmup);
   verdict.cannot_judge("baseline", "the baseline's run cannot serve as one: " + reasons[0]);
   return std::nullopt;
 }
@@ -163,8 +187,11 @@ void judge(Report& report, const Gates& gates, Verdict& verdict) {
     remove_ignored(ignored, *saved);
     judge_baseline(*saved, baseline_of(report, gates.warmup), gates.tolerance, verdict);
   }
-  if (gates.baseline_to_write)
-    update_baseline(*gates.baseline_to_write, baseline_of(report, gates.warmup), verdict);
+  if (gates.baseline_to_write) {
+    if (const auto why = why_no_baseline(report))
+      verdict.cannot_judge("baseline", "the run cannot serve as a baseline: " + *why);
+    update_baseline(*gates.baseline_to_write, baseline_to_keep(report, gates.warmup), verdict);
+  }
   if (verdict.results.empty())
     verdict.cannot_judge("budget", "no rule of the budget matches anything");
   if (shortfall || !has_sure_steps)

@@ -28,6 +28,7 @@ Figure peak_of(const report::Level& level, const Sites& sites,
 Figure leak_of(const Report& report, const Device& device) {
   if (device.detail && device.detail->leaks)
     return exactly(bytes_of(*device.detail->leaks), *device.detail->leaks);
+  if (device.snapshot) return unknown("a snapshot does not show the program's end");
   if (report.detail && report.detail->stopped)
     return unknown("the program " + render::outcome(report));
   return unknown("a process was killed, or is still running");
@@ -74,15 +75,7 @@ Figure share_of(Figure whole, IsOurs is_ours, CannotTell cannot_tell) {
   return share;
 }
 
-}  // namespace
-
-std::string Figure::text() const {
-  if (is_exact()) return human_size(low);
-  const auto [least, most] = both_sizes(low, high);
-  return fmt::format("between {} and {}", least, most);
-}
-
-Figure figure_of(const Report& report, const Device& device, Kind kind) {
+Figure seen_figure(const Report& report, const Device& device, Kind kind) {
   if (kind == Kind::peak) {
     const Sites unattributed{{device.peak, {}, {}, {}, {}}};
     return peak_of(device, device.detail ? device.detail->at_peak : unattributed);
@@ -100,6 +93,32 @@ Figure figure_of(const Report& report, const Device& device, Kind kind) {
         .value_or(peak_of(pool, pool.at_peak, why_inexact));
   }
   return growth_figure(detail);
+}
+
+// Why the true figure may be higher than a snapshot's, or null.
+const char* why_higher(const report::SnapshotTrace& snapshot, Kind kind) {
+  if (kind != Kind::in_use) return "it cannot see memory outside PyTorch's pool";
+  if (snapshot.trace == "none") return "it has no trace of what came before its moment";
+  if (snapshot.trace != "whole") return "its trace lacks the start of the run";
+  return snapshot.sizes != "blocks" ? "the sizes of its blocks are not known" : nullptr;
+}
+
+}  // namespace
+
+std::string Figure::text() const {
+  if (is_exact()) return human_size(low);
+  if (high == UINT64_MAX) return "at least " + human_size(low);
+  const auto [least, most] = both_sizes(low, high);
+  return fmt::format("between {} and {}", least, most);
+}
+
+Figure figure_of(const Report& report, const Device& device, Kind kind) {
+  Figure figure = seen_figure(report, device, kind);
+  const char* why = device.snapshot ? why_higher(*device.snapshot, kind) : nullptr;
+  if (why == nullptr || figure.is_unknown()) return figure;
+  figure.high = UINT64_MAX;
+  figure.doubt = fmt::format("the snapshot shows {}, but {}", human_size(figure.low), why);
+  return figure;
 }
 
 Figure figure_of(const Report& report, const Device& device, const report::Scope& scope,

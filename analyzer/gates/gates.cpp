@@ -39,7 +39,7 @@ void load_baseline(const Path& path, Gates& gates) {
   std::error_code error;
   if (!exists(path, error) && !error)
     throw Error("there is no baseline {}; make it with --update-baseline", path.string());
-  if (is_directory(path, error)) {
+  if (analysis::has_events(path)) {
     gates.baseline = analysis::load_run({path}, gates.warmup);
   } else if (const Document document(path); render::is_report(document)) {
     gates.baseline = render::read_report(document);

@@ -116,12 +116,14 @@ class Judge {
         unmatched(rule, "device", {rule.pattern}, "the run used " + device_names(), true);
         continue;
       }
+      if (is_beyond_snapshots({rule.pattern}, rule.pattern + " memory")) continue;
       for (const auto& [kind, limit] : rule.limits)
         verdict_.results.push_back(judge("budget", {rule.pattern}, kind, {0, 0}, limit));
     }
   }
 
   void scopes(const Rule& rule) {
+    if (is_beyond_snapshots({rule.device, {}, {}, rule.pattern}, "scopes")) return;
     const size_t before = verdict_.results.size();
     std::map<std::string, const report::Scope*> seen;
     for (const report::Scope& scope : report_.detail ? report_.detail->scopes : kNoScopes) {
@@ -148,6 +150,7 @@ class Judge {
   }
 
   void libraries(const Rule& rule) {
+    if (is_beyond_snapshots({rule.device, {}, {}, {}, rule.pattern}, "libraries")) return;
     const size_t before = verdict_.results.size();
     std::map<std::string, report::Library> seen;
     bool saw_all = !report_.has_finding(FindingKind::thinned);
@@ -178,6 +181,7 @@ class Judge {
 
   void layers(const LayerRule& rule) {
     const Subject whole{.device = rule.device, .layer = rule.pattern};
+    if (is_beyond_snapshots(whole, "layers")) return;
     const auto* layers =
         report_.detail && report_.detail->layers ? &*report_.detail->layers : nullptr;
     if (layers == nullptr || report_.has_finding(FindingKind::no_layers) ||
@@ -204,6 +208,12 @@ class Judge {
  private:
   static inline const std::vector<Rule> kNoRules;
   static inline const std::vector<report::Scope> kNoScopes;
+
+  bool is_beyond_snapshots(const Subject& subject, const std::string& what) {
+    if (report_.is_of_snapshots())
+      verdict_.cannot_judge("budget", "a snapshot does not know the run's " + what, subject);
+    return report_.is_of_snapshots();
+  }
 
   // If so, the rule may still fail, but cannot pass.
   bool lacks_sites(const Subject& subject) {

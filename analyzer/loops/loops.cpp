@@ -153,8 +153,10 @@ class LoopFinder {
           if (event.type == EventType::move_in) repetitions.became_segment(moving, event.size);
           return;
         }
-        const bool counts =
-            is_unmarked && !in_pytorchs_step_ && !is_covered_[static_cast<uint32_t>(site.scope)];
+        const bool is_traced =
+            !process_.snapshot || event.number > process_.snapshot->events_before;
+        const bool counts = is_unmarked && is_traced && !in_pytorchs_step_ &&
+                            !is_covered_[static_cast<uint32_t>(site.scope)];
         repetitions.add(as_first_alike(event), counts);
       } else if (event.has_scope()) {
         const bool opens = event.type == EventType::scope_open;

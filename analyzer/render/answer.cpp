@@ -71,6 +71,7 @@ std::string command_to_go_on(const report::Report& report, const report::Device&
   if (world && world->chosen)
     words.insert(words.end(), {"--rank", fmt::format("{}", fmt::join(world->ranks, ","))});
   words.insert(words.end(), {"--past-oom", "--advise", "--"});
+  if (report.is_of_snapshots()) return command_line(words) + " PROGRAM";
   words.insert(words.end(), report.command.begin(), report.command.end());
   return command_line(words) + (report.command.empty() ? " PROGRAM" : "");
 }
@@ -87,8 +88,10 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
   const std::string on =
       report.devices.size() > 1 ? " on " + device_label(device.device, device.host) : "";
   const bool is_limited = device.detail && device.detail->unlimited_capacity;
-  const std::string card = fmt::format("the {} {}", is_limited ? "limit is" : "card has",
-                                       human_size(device.capacity.value_or(0)));
+  const std::string card = device.snapshot
+                               ? "a snapshot does not know the card"
+                               : fmt::format("the {} {}", is_limited ? "limit is" : "card has",
+                                             human_size(device.capacity.value_or(0)));
   const std::string peak = human_size(device.peak);
   const bool is_stopped = report.detail && report.detail->stopped;
   const Margin margin = margin_on_card(report, device);
@@ -107,7 +110,7 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
                     human_size(bytes_of(failure->holders)), human_size(failure->requested), card);
     // That is only the least that it needs.
     const uint64_t wanted = bytes_of(failure->holders) + failure->requested + contexts;
-    if (margin.is_too_close(std::max(wanted, room + 1), room)) {
+    if (!device.snapshot && margin.is_too_close(std::max(wanted, room + 1), room)) {
       answer.call.reset();
       answer.verdict += " A real card might just grant that request.";
     }
@@ -115,6 +118,9 @@ void judge(const report::Report& report, const report::Device& device, Answer& a
     answer.next_step =
         "To learn how much it needs, and what would make it fit, run this. It needs no GPU.";
     answer.command = command_to_go_on(report, device);
+  } else if (device.snapshot) {
+    answer.verdict =
+        fmt::format("As far as the snapshot shows, the pool's peak{} is {}.", on, peak);
   } else if (!device.capacity) {
     answer.verdict = fmt::format("The peak{} is {}.", on, peak);
   } else if (const std::optional<uint64_t> needs = outlook_of(device).needs) {
@@ -214,6 +220,8 @@ Answer answer_of(const report::Report& report) {
   }
   if (const auto& plan = outlook_of(*device).plan) answer.plan = plan_sentence(*plan, answer);
   answer.holders = holder_sentence(*device);
+  if (answer.next_step.empty() && device->snapshot)
+    answer.next_step = "For more on what to change, run the program under `gpumem run --advise`.";
   if (answer.next_step.empty() && report.advised == false)
     answer.next_step = "For more on what to change, and what it will save, run it with --advise.";
   return answer;

@@ -142,7 +142,7 @@ std::string holder_sections(const report::Report& report, const report::Device& 
     out += section(fmt::format("In use within {}, at its peak of {}", pool_name(pool->source),
                                human_size(pool->peak)),
                    pool->at_peak, true, 2 * kSitesShown);
-    if (pool->share) out += share_section(pool->source, *pool->share);
+    if (pool->share) out += share_section(pool->source, *pool->share, !device.snapshot);
     out += section(
         fmt::format("{}: {}", own_pool ? "Never given back to the pool" : "In use at the end",
                     human_size(bytes_of(pool->at_exit))),
@@ -157,7 +157,7 @@ std::string holder_sections(const report::Report& report, const report::Device& 
   const bool told = device.failed_allocations > 0 || device.current == device.peak;
   if (detail.at_end && !told)
     out += section("Held at the end", *detail.at_end, true, kLesserSitesShown);
-  if (!detail.leaks && device.allocations > 0)
+  if (!detail.leaks && device.allocations > 0 && !device.snapshot)
     out += "\n  Leaks are not known, since the program did not run to its end.\n";
   const Table libraries = library_table(detail);
   return libraries.has_body() ? out + "\n  By library\n" + libraries.text(4) : out;

@@ -67,6 +67,7 @@ void fields(auto& visit, PoolFailure& value) {
   FIELD(verdict);
   FIELD(requested);
   FIELD(outside);
+  OMISSIBLE_FIELD(device_free);
   fields(visit, static_cast<Fragmentation&>(value));
 }
 
@@ -162,6 +163,14 @@ void fields(auto& visit, DeviceDetail& value) {
   OMISSIBLE_FIELD(libraries);
 }
 
+void fields(auto& visit, SnapshotTrace& value) {
+  FIELD(trace);
+  FIELD(sizes);
+  FIELD(reserved_at_start);
+  FIELD(in_use_at_start);
+  FIELD(peak_of_blocks);
+}
+
 void fields(auto& visit, Device& value) {
   FIELD(device);
   OMISSIBLE_FIELD(host);
@@ -175,6 +184,7 @@ void fields(auto& visit, Device& value) {
   FIELD(frees);
   FIELD(failed_allocations);
   FIELD(launches);
+  OMISSIBLE_FIELD(snapshot);
   FIELD_GROUP(detail, at_peak);
 }
 

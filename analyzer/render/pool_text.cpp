@@ -44,11 +44,13 @@ std::string pinned_table(const report::Fragmentation& pool) {
   return table.has_body() ? table.text(4) : "";
 }
 
-std::string share_section(const report::PoolSet& source, const report::PoolShare& share) {
-  std::string text =
-      fmt::format("The most that {} took from the driver was {}, and {} lay outside it.",
-                  pool_name(source), human_size(share.reserved_peak),
-                  share.outside_peak > 0 ? "up to " + human_size(share.outside_peak) : "nothing");
+std::string share_section(const report::PoolSet& source, const report::PoolShare& share,
+                          bool sees_outside) {
+  const std::string outside =
+      share.outside_peak > 0 ? "up to " + human_size(share.outside_peak) : "nothing";
+  std::string text = fmt::format("The most that {} took from the driver was {}{}.",
+                                 pool_name(source), human_size(share.reserved_peak),
+                                 sees_outside ? ", and " + outside + " lay outside it" : "");
   if (share.fragmentation) text += " At its largest, " + layout_text(*share.fragmentation) + ".";
   std::string out = "\n" + paragraph("  ", text);
   // A tenth of slack is what any pool has.
@@ -70,6 +72,13 @@ std::string verdict_sentence(const report::PoolFailure& failure) {
         "OVER THE POOL'S LIMIT: the card is large enough for {} on top of the {} in use, but the "
         "framework's own limit on its pool is not.",
         request, human_size(failure.in_use));
+  }
+  if (failure.verdict == "too_large" && failure.device_free) {
+    return fmt::format(
+        "NO ROOM: the driver had {} free, with {} in use, and better packing could gain no more "
+        "than {}. A snapshot does not show what else held the card.",
+        human_size(*failure.device_free), human_size(failure.in_use),
+        human_size(failure.reserved - failure.in_use));
   }
   if (failure.verdict == "too_large") {
     return fmt::format(

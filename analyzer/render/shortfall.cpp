@@ -33,6 +33,7 @@ bool any_matches_command(const std::vector<std::string>& patterns, const Command
 // Without the program's folder, which would crowd out its arguments.
 std::string process_words(uint64_t pid, Command command) {
   if (command.empty()) return fmt::format("process {}", pid);
+  if (pid == 0) return "the process of " + shortened(command[0], 100);  // a snapshot
   // setproctitle blanks the arguments that it does not need.
   while (command.size() > 1 && command.back().empty()) command.pop_back();
   command[0].erase(0, command[0].rfind('/') + 1);
@@ -76,7 +77,7 @@ Command command_of(const report::Report& report, const report::OutOfMemory& fail
 
 // A report from before `failed_processes` shows a kill only by what it does not know.
 bool hides_a_kill(const report::Report& report) {
-  if (report.failed_processes) return false;
+  if (report.failed_processes || report.is_of_snapshots()) return false;
   const auto was_killed = [](const report::Process& process) {
     return std::ranges::any_of(process.devices, [](const report::Device& device) {
       return device.allocations > 0 && device.detail && !device.detail->leaks;
@@ -130,6 +131,12 @@ std::vector<const report::OutOfMemory*> fatal_out_of_memory(const report::Report
 }
 
 std::string outcome(const report::Report& report) {
+  if (report.is_of_snapshots()) {
+    const size_t others = std::max<size_t>(report.processes.size(), 1) - 1;
+    return others == 0 ? "is a snapshot of PyTorch's pool"
+                       : fmt::format("and {} are snapshots of PyTorch's pool",
+                                     counted(others, "other", "others"));
+  }
   if (report.detail && report.detail->stopped)
     return fmt::format("was stopped by --{}", printable(*report.detail->stopped));
   const report::Exit& exit = report.exit;
@@ -144,7 +151,8 @@ std::optional<std::string> why_incomplete(const report::Report& report, const Ex
            "--timeout";
   }
   const bool stopped = report.detail && report.detail->stopped;
-  if (report.exit.code != 0 && !stopped) return "the program " + outcome(report);
+  if (report.exit.code != 0 && !stopped && !report.is_of_snapshots())
+    return "the program " + outcome(report);
   if (auto why = why_a_process_failed(report, expected)) return why;
   if (report.simulated && report.simulated->past_oom)
     return "it ran under --past-oom, where a card never runs out; run it without that";
@@ -190,6 +198,10 @@ std::vector<std::string> ending_notes(const report::Report& report, const Expect
       !report.has_finding(FindingKind::steps_not_reached)) {
     notes.emplace_back(
         "--timeout stopped the program, so these figures cover only the work that it got through");
+  }
+  if (report.is_of_snapshots()) {
+    notes.emplace_back(
+        "these figures cover only PyTorch's pool, and only the work before the snapshot was taken");
   }
   return notes;
 }

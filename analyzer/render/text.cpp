@@ -45,8 +45,10 @@ std::string device_section(const report::Device& device) {
   Table table("lrrl");
   table.add({"peak", peak_text(device), exact(device.peak), share_of_card(device)});
   table.add({"at the end", human_size(device.current), exact(device.current)});
-  return fmt::format("\n{}  {}\n{}  {}\n", printable(device_label(device.device, device.host)),
-                     printable(device.name.value_or("(unnamed)")), table.text(), calls(device));
+  return fmt::format(
+      "\n{}  {}\n{}  {}\n", printable(device_label(device.device, device.host)),
+      printable(device.name.value_or(device.snapshot ? "PyTorch's pool" : "(unnamed)")),
+      table.text(), calls(device));
 }
 
 std::string other_memory_section(const report::Report& report) {

@@ -22,6 +22,7 @@ std::vector<Ending> find_endings(const Capture& capture) {
     start = std::max(start, process.start_time);
   }
   const auto ending = [&](const Summary& process) {
+    if (process.snapshot) return Ending::stopped;
     if (process.running) return Ending::running;
     if (process.start_time < last_start[{process.host, process.pid}]) {
       return process.end_time ? Ending::exited : Ending::replaced_by_exec;

@@ -24,6 +24,8 @@ struct PoolFailure : Fragmentation {
   uint64_t requested = 0;  // of the pool, which may have asked the driver for more or less
   uint64_t outside = 0;    // counted on the card, and not this pool's
   std::string verdict;     // "too_large", "fragmented", "outside_pool" or "pool_limit"
+  // Only from a snapshot, which does not know the card: what the driver had left.
+  std::optional<uint64_t> device_free = {};
 };
 
 // What the pool took from the driver, and what others did.

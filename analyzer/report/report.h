@@ -13,6 +13,7 @@
 #include "analyzer/report/layer.h"
 #include "analyzer/report/pool.h"
 #include "analyzer/report/site.h"
+#include "analyzer/report/snapshot.h"
 #include "analyzer/report/untracked.h"
 #include "analyzer/report/world.h"
 #include "gpumem/format/finding.h"
@@ -123,6 +124,7 @@ struct Device : Level {
   uint64_t failed_allocations = 0;
   std::optional<uint64_t> launches = 0;
   std::optional<DeviceDetail> detail;
+  std::optional<SnapshotTrace> snapshot;  // only if it was read from one
 };
 
 // A process's own managed or pinned memory. Its growth is only in the run's.
@@ -236,6 +238,8 @@ struct Report {
   std::optional<std::vector<Advice>> advice;  // largest saving first
   std::optional<bool> advised;                // whether uses were recorded
 
+  // Then its figures are those of PyTorch's pool alone, up to the moment of the snapshot.
+  bool is_of_snapshots() const { return !devices.empty() && devices[0].snapshot; }
   bool has_finding(const StoredName<FindingKind>& kind) const {
     return std::ranges::count(findings, kind, &Finding::kind) > 0;
   }

@@ -1,4 +1,4 @@
-"""bench.py [calls] [start] [report] [pytorch] [ranks]: see docs/performance.md."""
+"""bench.py [calls] [start] [report] [pytorch] [ranks] [snapshot]: see docs/performance.md."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from subprocess import DEVNULL, PIPE, Popen
 
+import large_snapshot
 from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
 from ranks import multiply
 
@@ -234,7 +235,19 @@ def ranks():
                 print(usage.output)
 
 
+def snapshot():
+    with scratch() as folder:
+        file = Path(folder, "large.pickle")
+        entries = large_snapshot.write(file, 1 << 30)
+        print(f"a snapshot of {file.stat().st_size / MiB:,.0f} MiB, with {entries:,} entries")
+        for format in ("text", "html"):
+            timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, "report", file]
+            usage = run(*timed, "--format", format, "-o", "out", folder=folder)
+            memory = Path(folder, "memory").read_text()
+            row(f"  its {format} report ({int(memory) / 1024:.0f} MiB)", usage.seconds, unit="s")
+
+
 if __name__ == "__main__":
-    for part in (calls, start, report, pytorch, ranks):
+    for part in (calls, start, report, pytorch, ranks, snapshot):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -1,4 +1,4 @@
-foreach name : ['capture', 'document', 'shared']
+foreach name : ['capture', 'document', 'shared', 'snapshot']
   executable(
     name + '_fuzzer', name + '_fuzzer.cpp',
     dependencies: [views, analyzer],

@@ -1,12 +1,14 @@
 """seeds.py FOLDER: makes the fuzzers' first inputs, of the stored files and a few short runs."""
 
 import re
+import runpy
 import shutil
 import struct
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD, DATA = ROOT / "build", ROOT / "test/data"
@@ -29,8 +31,16 @@ def capture_input(folder, mends):
     return b"".join(parts)
 
 
+def write_snapshots(folder):
+    hand = SimpleNamespace(**runpy.run_path(str(ROOT / "test/hand_snapshots.py")))
+    values = [hand.whole(), hand.expandable(), hand.leaking(), hand.refused(30 << 20, 5)]
+    for number, value in enumerate(values):
+        hand.save(folder / f"whole-{number}", value)
+        hand.save(folder / f"partial-{number}", hand.without_start(value, 3), protocol=2)
+
+
 def main(folder):
-    for name in ("capture", "document", "shared"):
+    for name in ("capture", "document", "shared", "snapshot"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for kept in DATA.glob("format-[2-9]"):
         # Reading the names in this machine's own libc would take most of the time.
@@ -66,6 +76,7 @@ def main(folder):
             (folder / f"document/{page}-{number}").write_text(example)
     for offset in (8, 36, 44, 4160, 8448, 16640, 16768, 20864):
         (folder / f"shared/{offset}").write_bytes(struct.pack(">HHB", 0, offset, 4) + b"\1\0\0\0")
+    write_snapshots(folder / "snapshot")
     # Inputs that once showed a fault.
     for found in Path(__file__).with_name("found").glob("*/*"):
         shutil.copy(found, folder / found.parent.name)

@@ -32,6 +32,7 @@
   X(pool_unseen)           \
   X(preallocated)          \
   X(rank_failed)           \
+  X(snapshot)              \
   X(steps_not_reached)     \
   X(steps_not_watched)     \
   X(still_running)         \
