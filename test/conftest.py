@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+pytest.register_assert_rewrite("dumped_snapshots")
 pytest.register_assert_rewrite(
     "advising", "gating", "generation", "harness", "interpreters", "pages", "suites", "workloads"
 )

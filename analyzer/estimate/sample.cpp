@@ -45,6 +45,8 @@ void add_keys(Sample& sample, const replay::Run& run, size_t process) {
 }
 
 void check_run(const std::string& name, const report::Report& report) {
+  if (report.is_of_snapshots())
+    throw Error("{} is a snapshot; an estimate needs the capture folder of a run", name);
   if (report.unreliable) throw Error("{} is unreliable: {}", name, report.reasons.at(0));
   if (const auto why = render::why_incomplete(report))
     throw Error("{} is incomplete: {}", name, *why);

@@ -2,6 +2,8 @@
 // instructions that PyTorch's files have, so this keeps to those.
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <map>
 
 #include "analyzer/base/strings.h"

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <ranges>
+#include <unordered_map>
 
+#include "analyzer/base/error.h"
 #include "analyzer/exports/pickle_writer.h"
 #include "analyzer/exports/selection.h"
 #include "analyzer/render/site_text.h"
@@ -313,8 +315,9 @@ std::vector<std::string> write_snapshot(const replay::Run& run, const report::Re
         notes.push_back(fmt::format("its device {} is {}, in process {}", number, label,
                                     run.process(part.process).pid));
       }
-      const uint64_t outside = run.pools.share(index, part.process).outside_peak;
-      if (shows_pool(run, part) && outside > 0) {
+      const uint64_t outside =
+          shows_pool(run, part) ? run.pools.share(index, part.process).outside_peak : 0;
+      if (outside > 0) {
         notes.push_back(fmt::format("its device {} leaves out up to {} that lay outside the pool",
                                     number, human_size(outside)));
       }

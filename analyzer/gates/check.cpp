@@ -57,7 +57,7 @@ void remove_ignored(const IgnoredLeaks& ignored, Baseline& baseline) {
 }
 
 // A figure with no upper bound, as most of a snapshot's are, is nothing to hold a later run to.
-Baseline baseline_to_keep(const Report& report, uint64_t warmup) {
+Baseline bounded_baseline_of(const Report& report, uint64_t warmup) {
   Baseline baseline = baseline_of(report, warmup);
   for (ProcessFigures& process : baseline.processes) {
     for (DeviceFigures& device : process.devices) {
@@ -90,7 +90,7 @@ std::optional<Baseline> saved_baseline(const Gates& gates, Verdict& verdict) {
     reasons.emplace_back("it may have been stopped before its steps began");
   if (auto why = skip_warmup(report, gates.warmup)) reasons.push_back(std::move(*why));
   if (auto why = why_no_baseline(report)) reasons.push_back(std::move(*why));
-  if (reasons.empty()) return baseline_to_keep(report, gates.warmup);
+  if (reasons.empty()) return bounded_baseline_of(report, gates.warmup);
   verdict.cannot_judge("baseline", "the baseline's run cannot serve as one: " + reasons[0]);
   return std::nullopt;
 }
@@ -188,9 +188,12 @@ void judge(Report& report, const Gates& gates, Verdict& verdict) {
     judge_baseline(*saved, baseline_of(report, gates.warmup), gates.tolerance, verdict);
   }
   if (gates.baseline_to_write) {
-    if (const auto why = why_no_baseline(report))
-      verdict.cannot_judge("baseline", "the run cannot serve as a baseline: " + *why);
-    update_baseline(*gates.baseline_to_write, baseline_to_keep(report, gates.warmup), verdict);
+    if (report.is_of_snapshots()) {
+      verdict.cannot_judge("baseline",
+                           "a baseline's file needs the peak, which a snapshot does not know; give "
+                           "--baseline the snapshot itself, or its saved report");
+    }
+    update_baseline(*gates.baseline_to_write, baseline_of(report, gates.warmup), verdict);
   }
   if (verdict.results.empty())
     verdict.cannot_judge("budget", "no rule of the budget matches anything");

@@ -92,6 +92,8 @@ Figure seen_figure(const Report& report, const Device& device, Kind kind) {
     return why_no_pool(report, detail.in_use.has_value())
         .value_or(peak_of(pool, pool.at_peak, why_inexact));
   }
+  if (device.snapshot && !detail.growth_per_step && !detail.growth_doubt)
+    return unknown("in a snapshot, that takes six steps of an optimizer or more");
   return growth_figure(detail);
 }
 

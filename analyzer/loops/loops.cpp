@@ -153,9 +153,8 @@ class LoopFinder {
           if (event.type == EventType::move_in) repetitions.became_segment(moving, event.size);
           return;
         }
-        const bool is_traced =
-            !process_.snapshot || event.number > process_.snapshot->events_before;
-        const bool counts = is_unmarked && is_traced && !in_pytorchs_step_ &&
+        // A snapshot does not mark a model's calls, so its layers would seem to be a loop.
+        const bool counts = is_unmarked && !process_.snapshot && !in_pytorchs_step_ &&
                             !is_covered_[static_cast<uint32_t>(site.scope)];
         repetitions.add(as_first_alike(event), counts);
       } else if (event.has_scope()) {

@@ -11,15 +11,17 @@ bool is_cpp_name(std::string_view name) { return name.find_first_of("(:") != nam
 
 // A snapshot does not say, and a script's name need not end in .py.
 bool is_python_frame(std::string_view name, std::string_view file, uint64_t line) {
+  const Path own = Path(file).filename();
   return file.ends_with(".py") || file.starts_with('<') ||
-         (line > 0 && !is_cpp_name(name) && !Path(file).has_extension());
+         (line > 0 && !is_cpp_name(name) && !own.has_extension() &&
+          !own.string().starts_with("python"));
 }
 
-// The interpreter and the C library are written in C. Where they are stripped, PyTorch gives their
-// frames the nearest name that is exported, which is some other function's.
-bool is_c_frame(std::string_view name, std::string_view file, uint64_t line) {
-  return !is_cpp_name(name) &&
-         (line == 0 || file.ends_with(".c") || file.ends_with(".h") || file.ends_with(".S"));
+// The standard library's headers have no extension.
+bool is_cpp_source(std::string_view file) {
+  constexpr std::string_view kEndings[] = {".cpp", ".cc", ".cxx", ".cu", ".cuh", ".hpp", ".tcc"};
+  return std::ranges::any_of(kEndings, [&](auto ending) { return file.ends_with(ending); }) ||
+         file.find("/include/c++/") != file.npos;
 }
 
 bool takes_the_stack(std::string_view name) {
@@ -27,8 +29,11 @@ bool takes_the_stack(std::string_view name) {
          name.starts_with("torch::cuda::(anonymous namespace)::gather");
 }
 
-// A snapshot names no library, and the report tells a framework's frames by theirs.
-std::optional<std::string> library_by_namespace(std::string_view name) {
+// The report tells a framework's frames by their library. Newer versions of PyTorch name that in
+// place of a source file that they do not know, and give an offset for the line.
+std::optional<std::string> library_of(std::string_view name, std::string_view file) {
+  if (file.ends_with(".so") || file.find(".so.") != file.npos)
+    return Path(file).filename().string();
   const std::string plain = report::short_name(name);
   if (plain.starts_with("c10::")) return "libc10";
   for (const char* start : {"at::", "torch::", "c10d::", "pybind11::"}) {
@@ -41,14 +46,18 @@ std::optional<std::string> library_by_namespace(std::string_view name) {
 
 std::optional<uint32_t> StackTable::add_frame(std::string_view name, std::string_view file,
                                               uint64_t line) {
-  const bool is_python = is_python_frame(name, file, line);
-  if (!is_python && (is_c_frame(name, file, line) || takes_the_stack(name))) return std::nullopt;
-  report::Frame frame{std::string(name), {}, {}, {}};
-  // Without a line, a native frame's file is only the unit that it was compiled in.
-  if (is_python || line > 0) frame.file = file;
-  if (line > 0) frame.line = line;
-  if (is_python) frame.language = "python";
-  if (!is_python) frame.library = library_by_namespace(name);
+  const std::optional<uint64_t> known_line = line > 0 ? std::optional(line) : std::nullopt;
+  if (is_python_frame(name, file, line))
+    return number_of({std::string(name), std::string(file), known_line, {}, "python"});
+  // Without a line, the file is only the unit that it was compiled in.
+  const bool has_source =
+      line > 0 && (is_cpp_source(file) || (is_cpp_name(name) && file.ends_with(".h")));
+  // The interpreter and the C library are written in C. Where they are stripped, PyTorch gives
+  // their frames the nearest name that is exported, which is some other function's.
+  if ((!has_source && !is_cpp_name(name)) || takes_the_stack(name)) return std::nullopt;
+  report::Frame frame{std::string(name), {}, {}, library_of(name, file)};
+  if (has_source) frame.file = file;
+  if (has_source) frame.line = line;
   return number_of(std::move(frame));
 }
 

@@ -8,6 +8,7 @@ from statistics import median
 from subprocess import DEVNULL, PIPE, Popen
 
 import large_snapshot
+
 from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
 from ranks import multiply
 

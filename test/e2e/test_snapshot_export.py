@@ -3,17 +3,17 @@
 import pickle
 import pickletools
 
+import hand_snapshots as hand
 import pytest
 
-import hand_snapshots as hand
 from harness import GPUMEM, SCRIPT, assert_refused, execute, findings, profile, report_of
 
 # All that the reader in PyTorch's MemoryViz.js knows.
-VIEWERS_INSTRUCTIONS = set(
-    "APPEND APPENDS BINFLOAT BINGET BININT BININT1 BININT2 BINPUT BINUNICODE EMPTY_DICT EMPTY_LIST "
-    "EMPTY_TUPLE FRAME LONG1 LONG_BINGET MARK MEMOIZE NEWFALSE NEWTRUE NONE PROTO SETITEMS "
-    "SHORT_BINUNICODE STOP TUPLE2".split()
-)
+VIEWERS_INSTRUCTIONS = """
+APPEND APPENDS BINFLOAT BINGET BININT BININT1 BININT2 BINPUT BINUNICODE EMPTY_DICT EMPTY_LIST
+EMPTY_TUPLE FRAME LONG1 LONG_BINGET MARK MEMOIZE NEWFALSE NEWTRUE NONE PROTO SETITEMS
+SHORT_BINUNICODE STOP TUPLE2
+"""
 
 
 def export(run):
@@ -21,7 +21,8 @@ def export(run):
     result = execute(GPUMEM, "report", run, "--format", "snapshot", "-o", file)
     assert result.returncode == 0, result.stderr
     content = file.read_bytes()
-    assert {code.name for code, _, _ in pickletools.genops(content)} <= VIEWERS_INSTRUCTIONS
+    used = {code.name for code, _, _ in pickletools.genops(content)}
+    assert used <= set(VIEWERS_INSTRUCTIONS.split())
     return file, pickle.loads(content), result.stderr
 
 

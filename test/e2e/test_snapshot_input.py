@@ -7,9 +7,9 @@ import os
 import pickle
 import struct
 
+import hand_snapshots as hand
 import pytest
 
-import hand_snapshots as hand
 from harness import GPUMEM, MiB, assert_refused, execute, report_of
 
 SOUND = pickle.dumps(hand.whole(), 4)

@@ -2,10 +2,10 @@
 
 import json
 
-import pytest
-
 import hand_snapshots as hand
+import pytest
 from hand_snapshots import block, entry, freed, gap, save, segment, snapshot
+
 from harness import GPUMEM, MiB, assert_refused, execute, findings, output_of, report_of, text_of
 
 PEAK = 20 * MiB + 512
@@ -173,11 +173,37 @@ def test_an_optimizers_steps_show_growth(file):
     assert check(file, "--max-growth", "1GiB").returncode == 3
 
 
-def test_what_a_trace_begins_with_is_no_loop(file):
+def test_the_layers_of_one_pass_are_no_growth(file):
     blocks = [block(2 * MiB, 5) for _ in range(30)] + [gap(4 * MiB)]
-    trace = [entry("alloc", 60 * MiB, 2 * MiB, 6), *freed(60 * MiB, 2 * MiB)]
+    trace = []
+    for layer in range(30):
+        trace += [entry("alloc", layer * 2 * MiB, 2 * MiB, 5), entry("alloc", 60 * MiB, 2 * MiB, 6)]
+        trace += freed(60 * MiB, 2 * MiB)
     device = device_of(file, snapshot([segment(0, *blocks)], trace))
     assert (device["growth_per_step"], device.get("growth_doubt")) == (None, None)
+
+
+@pytest.mark.parametrize("library", ["??", "/site-packages/torch/lib/libtorch_cpu.so"])
+def test_a_site_is_named_by_the_programs_own_frames(file, library):
+    offset = 0 if library == "??" else 4711
+    stack = [
+        ("torch::unwind::unwind()", library, offset),
+        ("at::native::empty_cuda(long)", library, offset),
+        ("cfunction_call", "Objects/methodobject.c", 542),
+        ("step", "/usr/bin/trainer", 12),
+        ("_PyEval_EvalFrameDefault", "/usr/bin/python", 90210),
+        ("??", "/lib/libc.so.6", 160329),
+        ("_start", "??", 0),
+    ]
+    value = hand.whole()
+    frames = [dict(zip(["name", "filename", "line"], frame)) for frame in stack]
+    value["device_traces"][0][2]["frames"] = frames
+    site = device_of(file, value)["in_use"]["at_peak"][0]
+    assert [(frame["function"], frame["line"]) for frame in site["stack"]] == [
+        ("at::native::empty_cuda(long)", None),
+        ("step", 12),
+    ]
+    assert "1 block   step at trainer:12\n" in text_of(file)
 
 
 @pytest.mark.parametrize(
@@ -220,8 +246,9 @@ def test_only_a_whole_trace_serves_as_a_baseline(tmp_path):
     old, new = (save(tmp_path / f"{n}.pickle", hand.leaking(n)) for n in (8, 9))
     late = save(tmp_path / "late.pickle", hand.without_start(hand.leaking(8), 3))
     kept = tmp_path / "baseline.json"
-    assert check(late, "--baseline", kept, "--update-baseline").returncode == 3
-    assert check(old, "--baseline", kept, "--update-baseline").returncode == 0
+    assert check(old, "--baseline", kept, "--update-baseline").returncode == 3
+    assert not kept.exists()
+    output_of(GPUMEM, "report", old, "--format", "json", "-o", kept)
     for baseline in (old, kept):
         statuses = [check(run, "--baseline", baseline).returncode for run in (old, new, late)]
         assert statuses == [0, 1, 3]
@@ -231,9 +258,12 @@ def test_only_a_whole_trace_serves_as_a_baseline(tmp_path):
 def test_diff_names_the_line_that_grew(tmp_path, browser):
     old, new = (save(tmp_path / f"{n}.pickle", hand.leaking(n)) for n in (8, 9))
     changes = json.loads(output_of(GPUMEM, "diff", old, new, "--format", "json"))
-    assert (changes["warnings"], changes["devices"][0]["in_use_peak"]["change"]) == ([], 2 * MiB)
+    assert (changes["warnings"], changes["devices"][0]["in_use_peak"]) == (
+        [],
+        {"before": 16 * MiB, "after": 18 * MiB},
+    )
     assert "train.py" in output_of(GPUMEM, "diff", old, new)
-    assert "2.00 MiB" in browser.write("diff", old, new, exact=False).top()
+    assert "train.py:5 went from 16 to 18 MiB" in browser.write("diff", old, new, exact=False).top()
     save(old, hand.without_start(hand.leaking(8), 3))
     assert "lacks the start" in output_of(GPUMEM, "diff", old, new)
 
@@ -246,6 +276,8 @@ def test_the_snapshots_of_several_ranks_are_kept_apart(tmp_path, capture):
     capture.mkdir()
     assert_refused(execute(GPUMEM, "report", files[0], capture), 2, "cannot be merged")
     assert_refused(execute(GPUMEM, "report", *files, "--rank", 0), 2, "has no rank")
+    runs = [f"{batch}={file}" for batch, file in enumerate(files, 1)]
+    assert_refused(execute(GPUMEM, "estimate", "--batch", 4, "--from", *runs), 2, "is a snapshot")
 
 
 @pytest.mark.parametrize("format", ["text", "yaml", "markdown", "perfetto", "pprof", "folded"])

@@ -1,87 +1,12 @@
-"""A snapshot that PyTorch dumps, against its own counters and our capture of the same run."""
+"""test/workloads_suite/test_snapshot_settings.py has the other versions and settings."""
 
-import collections
-import json
-import pickle
-from pathlib import Path
-
-import pytest
-
-from hand_snapshots import save
-from harness import GPUMEM, output_of, report_of
-
-PROGRAM = Path(__file__).with_name("programs") / "snapshotted.py"
-# The viewer's Python half needs nothing of the rest of PyTorch, which is slow to import.
-VIEW = """
-import importlib.util, pathlib, pickle, runpy, sys
-torch = pathlib.Path(importlib.util.find_spec("torch").origin).parent
-viewer = runpy.run_path(str(torch / "cuda/_memory_viz.py"))
-snapshot = pickle.load(open(sys.argv[1], "rb"))
-print(viewer["segsum"](snapshot), viewer["trace"](snapshot))
-print(viewer["memory"](snapshot, str), viewer["segments"](snapshot, str))
-"""
+from dumped_snapshots import assert_gives_its_runs_figures
 
 
-def by_line(sites):
-    held = collections.Counter()
-    for site in sites:
-        lines = [frame["line"] for frame in site["stack"] if frame["file"] == str(PROGRAM)]
-        held[tuple(lines)] += site["bytes"]
-    return held
+def test_a_snapshot_gives_the_figures_of_its_run(gpu, torch_python):
+    assert_gives_its_runs_figures(gpu, torch_python, "expandable_segments:False")
 
 
-def figures(report):
-    pools = [device["in_use"] for device in report["devices"]]
-    layouts = [pool["fragmentation"] for pool in pools]
-    return [
-        [pool["peak"], pool["reserved_peak"], layout["in_use"], layout["largest_free"]]
-        for pool, layout in zip(pools, layouts)
-    ]
-
-
-def compare(gpu, python, folder, settings):
-    file = folder / "memory.pickle"
-    run = gpu.profile(python, PROGRAM, file, env={"PYTORCH_CUDA_ALLOC_CONF": settings})
-    ours, theirs, counters = run.sound(), report_of(file), json.loads(run.stdout)
-    assert theirs["reasons"] == []
-    pools = [device["in_use"] for device in theirs["devices"]]
-    assert [[pool["peak"], pool["reserved_peak"], pool["current"]] for pool in pools] == counters
-    assert figures(theirs) == figures(ours)
-    assert by_line(pools[-1]["at_peak"]) == by_line(ours["devices"][-1]["in_use"]["at_peak"])
-    [failure] = theirs["out_of_memory"]
-    own = ours["out_of_memory"][-1]
-    assert (failure["requested"], failure["recovered"]) == (1 << 40, True)
-    for name in ("verdict", "reserved", "in_use", "largest_free"):
-        assert failure["pool"][name] == own["pool"][name]
-    assert theirs["steps"]["count"] == 3
-    advice = [
-        [(item["message"], item["saves"]) for item in report["advice"]] for report in (theirs, ours)
-    ]
-    assert "fused=True" in advice[0][0][0]
-    assert [saves for _, saves in advice[0]] == [saves for _, saves in advice[1]]
-    return run, file, counters
-
-
-@pytest.mark.cuda12
-@pytest.mark.parametrize("expands", [False, True])
-def test_a_snapshot_gives_the_figures_of_its_run(gpu, torch_python, tmp_path, expands):
-    run, file, counters = compare(gpu, torch_python, tmp_path, f"expandable_segments:{expands}")
-
-    # As max_entries would have left it. Both peaks come late.
-    value = pickle.loads(file.read_bytes())
-    value["device_traces"] = [trace[len(trace) // 9 :] for trace in value["device_traces"]]
-    wrapped = report_of(save(tmp_path / "wrapped.pickle", value))
-    assert wrapped["reasons"] == []
-    for device, (in_use, reserved, _) in zip(wrapped["devices"], counters):
-        assert (device["snapshot"]["peak_of_blocks"], device["peak"]) == (in_use, reserved)
-
-    exported = tmp_path / "exported.pickle"
-    output_of(GPUMEM, "report", run.capture, "--format", "snapshot", "-o", exported)
-    back = report_of(exported)
-    assert (back["reasons"], figures(back)) == ([], figures(run.report))
-    viewed = output_of(torch_python, "-c", VIEW, exported)
-    assert "raise OutOfMemoryError # 1.0TiB requested" in viewed and "snapshotted.py" in viewed
-
-
-def test_the_allocators_settings_decide_a_blocks_size(gpu, torch_python, tmp_path):
-    compare(gpu, torch_python, tmp_path, "roundup_power2_divisions:4,max_split_size_mb:30")
+def test_so_does_one_with_expandable_segments_and_pythons_frames_alone(gpu, python_with):
+    python = python_with("torch", "cu12")
+    assert_gives_its_runs_figures(gpu, python, "expandable_segments:True", stacks="python")

@@ -1,4 +1,4 @@
-"""snapshotted.py FILE: trains, uses a second device and stream, runs out, and dumps a snapshot."""
+"""snapshotted.py FILE STACKS: trains, uses a second device and stream, runs out, and dumps."""
 
 import json
 import random
@@ -8,7 +8,7 @@ import time
 import torch
 
 MiB = 1 << 20
-torch.cuda.memory._record_memory_history()
+torch.cuda.memory._record_memory_history(stacks=sys.argv[2])
 
 
 def tensor(size, device=0):
