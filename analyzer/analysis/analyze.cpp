@@ -46,6 +46,8 @@ report::Device device_of(const replay::Run& run, size_t index, const replay::Par
     if (const auto& snapshot = run.process(part.process).snapshot) {
       device.snapshot = snapshot->devices.at(part.account);
       device.launches.reset();
+      device.failed_allocations = std::ranges::count(run.process(part.process).pool_failures,
+                                                     part.account, &capture::PoolFailure::device);
     }
   }
   return device;

@@ -264,6 +264,11 @@ Diff diff(const Report& before, const Report& after) {
     const Account& old = earlier.contains(key) ? earlier.at(key) : none;
     const Account& now = later.contains(key) ? later.at(key) : none;
     DeviceDiff& device = result.devices.emplace_back(device_diff({old, now}, {before, after}));
+    if (before.is_of_snapshots() != after.is_of_snapshots()) {
+      // The snapshot's would read as 0.
+      device.libraries = {};
+      device.scopes = {};
+    }
     device.device = account->device.device;
     device.host = account->device.host;
     device.host_before = old.device.host;

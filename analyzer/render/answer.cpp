@@ -221,7 +221,7 @@ Answer answer_of(const report::Report& report) {
   if (const auto& plan = outlook_of(*device).plan) answer.plan = plan_sentence(*plan, answer);
   answer.holders = holder_sentence(*device);
   if (answer.next_step.empty() && device->snapshot)
-    answer.next_step = "For more on what to change, run the program under `gpumem run --advise`.";
+    answer.next_step = "For more on what to change, run the program under gpumem run --advise.";
   if (answer.next_step.empty() && report.advised == false)
     answer.next_step = "For more on what to change, and what it will save, run it with --advise.";
   return answer;

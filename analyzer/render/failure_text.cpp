@@ -25,7 +25,8 @@ std::string place_of(const report::OutOfMemory& failure) {
 
 std::string asker_of(const report::Report& report, const report::OutOfMemory& failure) {
   if (failure.rank) return fmt::format("rank {}", *failure.rank);
-  return report.processes.size() > 1 ? fmt::format("process {}", failure.pid) : "the program";
+  const bool has_several = report.processes.size() > 1 && !report.is_of_snapshots();
+  return has_several ? fmt::format("process {}", failure.pid) : "the program";
 }
 
 const report::Device* card_of(const report::Report& report, const report::OutOfMemory& failure) {

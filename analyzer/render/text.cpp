@@ -96,7 +96,7 @@ std::string process_table(const report::Report& report, const std::optional<std:
 }
 
 std::string process_section(const report::Report& report) {
-  if (report.processes.size() < 2) return "";
+  if (report.processes.size() < 2 || report.is_of_snapshots()) return "";
   std::string out;
   for (size_t index = 0; index < report.devices.size(); ++index) {
     const std::optional<std::string>& host = report.devices[index].host;

@@ -6,7 +6,18 @@ import hand_snapshots as hand
 import pytest
 from hand_snapshots import block, entry, freed, gap, save, segment, snapshot
 
-from harness import GPUMEM, MiB, assert_refused, execute, findings, output_of, report_of, text_of
+from harness import (
+    GPUMEM,
+    SCRIPT,
+    MiB,
+    assert_refused,
+    execute,
+    findings,
+    output_of,
+    profile,
+    report_of,
+    text_of,
+)
 
 PEAK = 20 * MiB + 512
 
@@ -155,7 +166,9 @@ def test_sizes_that_break_the_allocators_rules_are_not_guessed(file):
     ],
 )
 def test_a_failure_is_judged_by_what_the_driver_had_free(file, size, free, verdict, words):
-    [failure] = report_of(save(file, hand.refused(size, free)))["out_of_memory"]
+    report = report_of(save(file, hand.refused(size, free)))
+    [failure] = report["out_of_memory"]
+    assert report["devices"][0]["failed_allocations"] == 1
     assert (failure["requested"], failure["recovered"]) == (size, False)
     assert (failure["stack"][0]["line"], by_line(failure["in_use_holders"])) == (7, {1: 8 * MiB})
     pool = failure["pool"]
@@ -266,6 +279,14 @@ def test_diff_names_the_line_that_grew(tmp_path, browser):
     assert "train.py:5 went from 16 to 18 MiB" in browser.write("diff", old, new, exact=False).top()
     save(old, hand.without_start(hand.leaking(8), 3))
     assert "lacks the start" in output_of(GPUMEM, "diff", old, new)
+
+
+def test_diff_with_a_capture_compares_only_what_both_know(file, capture):
+    profile(capture, SCRIPT, "device", 0, "push", "load", "alloc", 900, "pop")
+    output = output_of(GPUMEM, "diff", capture, save(file, hand.leaking()), "--format", "json")
+    [warning], [device] = (json.loads(output)[name] for name in ("warnings", "devices"))
+    assert "only one of the runs is a snapshot" in warning
+    assert not device["libraries"] and not device["scopes"]
 
 
 def test_the_snapshots_of_several_ranks_are_kept_apart(tmp_path, capture):
