@@ -22,7 +22,8 @@ bool is_of_segment(const Entry& entry) {
 }
 
 uint64_t rounded_request(uint64_t size, const Rounding& rounding) {
-  const uint64_t divisions = rounding.divisions[std::clamp<int>(std::bit_width(size) - 21, 0, 15)];
+  const int doublings = std::countl_zero(kLargestSmallBlock) - std::countl_zero(size);
+  const uint64_t divisions = rounding.divisions[std::clamp(doublings, 0, 15)];
   const uint64_t unit = divisions > 1 && size > kSmallestBlock * divisions
                             ? std::bit_floor(size) / divisions
                             : kSmallestBlock;

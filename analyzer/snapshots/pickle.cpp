@@ -135,7 +135,8 @@ class Pickle::Loader {
   void move_into(Container& container, size_t first) {
     const std::span<const Value> added(stack_.begin() + first, stack_.end());
     Vec<Value>& items = pickle_.items_;
-    if ((pickle_.item_count_ += added.size()) >= UINT32_MAX) throw too_many_values();
+    pickle_.item_count_ += added.size();
+    if (pickle_.item_count_ >= UINT32_MAX) throw too_many_values();
     if (container.count == 0) {
       container = {static_cast<uint32_t>(items.size()), static_cast<uint32_t>(added.size())};
       keep(items.append(added));

@@ -202,8 +202,8 @@ class SnapshotReader {
     const uint64_t time = number(pairs, "time_us", 0, kLatestTime);
     if (text(pairs, "stage") == "START") {
       if (open_steps_++ == 0) step_began_ = std::max(time, steps.empty() ? 0 : steps.back().end);
-    } else if (open_steps_ > 0 && --open_steps_ == 0) {
-      steps.push_back({step_began_, std::max(time, step_began_)});
+    } else if (open_steps_ > 0) {
+      if (--open_steps_ == 0) steps.push_back({step_began_, std::max(time, step_began_)});
     }
   }
 

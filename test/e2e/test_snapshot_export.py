@@ -7,6 +7,7 @@ import hand_snapshots as hand
 import pytest
 
 from harness import GPUMEM, SCRIPT, assert_refused, execute, findings, profile, report_of
+from loads import load
 
 # All that the reader in PyTorch's MemoryViz.js knows.
 VIEWERS_INSTRUCTIONS = """
@@ -77,7 +78,12 @@ def test_a_snapshot_comes_back_with_its_figures_and_its_gaps(tmp_path, value, dr
     assert figures(report_of(export(first)[0])) == figures(report_of(first))
 
 
-def test_a_run_that_lacks_events_has_no_snapshot(capture):
+def test_a_run_without_events_has_no_snapshot(capture):
     profile(capture, SCRIPT, "device", 0)
     for run, cause in [(capture, "allocated no memory"), (capture / "report.json", "is a file")]:
         assert_refused(execute(GPUMEM, "report", run, "--format", "snapshot"), 2, cause)
+
+
+def test_nor_has_one_whose_events_were_dropped(capture):
+    load(capture, 100_000, 4, 10, GPUMEM_MAX_CAPTURE="1MiB")
+    assert_refused(execute(GPUMEM, "report", capture, "--format", "snapshot"), 2, "were dropped")

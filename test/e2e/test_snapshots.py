@@ -137,6 +137,16 @@ def test_either_half_of_a_free_may_have_been_skipped(file, skipped):
     assert (pool["peak"], pool["current"]) == (PEAK, 8 * MiB)
 
 
+def test_the_allocators_divisions_round_a_request_up(file):
+    sizes = [2 * MiB + 1, 5 * MiB + 1]
+    trace = [entry("segment_alloc", 0, 20 * MiB), entry("alloc", 0, sizes[0], 1)]
+    trace += [entry("alloc", 3 * MiB, sizes[1], 2), *freed(0, sizes[0]), *freed(3 * MiB, sizes[1])]
+    settings = {"roundup_power2_divisions": {"1": 0, "2": 2, "4": 8, "8": 0}}
+    value = snapshot([segment(0, gap(20 * MiB))], trace, allocator_settings=settings)
+    held = by_line(device_of(file, value)["in_use"]["at_peak"])
+    assert held == {1: 3 * MiB, 2: 5 * MiB + MiB // 2}
+
+
 def test_a_trace_that_contradicts_the_last_moment_is_not_believed(file):
     value = hand.whole()
     del value["device_traces"][0][5:7]
