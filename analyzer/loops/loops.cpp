@@ -153,8 +153,9 @@ class LoopFinder {
           if (event.type == EventType::move_in) repetitions.became_segment(moving, event.size);
           return;
         }
-        const bool counts =
-            is_unmarked && !in_pytorchs_step_ && !is_covered_[static_cast<uint32_t>(site.scope)];
+        // A snapshot does not mark a model's calls, so its layers would seem to be a loop.
+        const bool counts = is_unmarked && !process_.snapshot && !in_pytorchs_step_ &&
+                            !is_covered_[static_cast<uint32_t>(site.scope)];
         repetitions.add(as_first_alike(event), counts);
       } else if (event.has_scope()) {
         const bool opens = event.type == EventType::scope_open;

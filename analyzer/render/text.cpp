@@ -45,8 +45,10 @@ std::string device_section(const report::Device& device) {
   Table table("lrrl");
   table.add({"peak", peak_text(device), exact(device.peak), share_of_card(device)});
   table.add({"at the end", human_size(device.current), exact(device.current)});
-  return fmt::format("\n{}  {}\n{}  {}\n", printable(device_label(device.device, device.host)),
-                     printable(device.name.value_or("(unnamed)")), table.text(), calls(device));
+  return fmt::format(
+      "\n{}  {}\n{}  {}\n", printable(device_label(device.device, device.host)),
+      printable(device.name.value_or(device.snapshot ? "PyTorch's pool" : "(unnamed)")),
+      table.text(), calls(device));
 }
 
 std::string other_memory_section(const report::Report& report) {
@@ -94,7 +96,7 @@ std::string process_table(const report::Report& report, const std::optional<std:
 }
 
 std::string process_section(const report::Report& report) {
-  if (report.processes.size() < 2) return "";
+  if (report.processes.size() < 2 || report.is_of_snapshots()) return "";
   std::string out;
   for (size_t index = 0; index < report.devices.size(); ++index) {
     const std::optional<std::string>& host = report.devices[index].host;
