@@ -104,6 +104,25 @@ ScopeId Scopes::find(ScopeId parent, const OpenScope& entry) {
   return id;
 }
 
+ScopeId Scopes::name_block(ScopeId parent, std::string_view name) {
+  // The program's own scopes keep most of the room.
+  const bool is_full = block_names_.size() >= kMostScopes / 4;
+  const std::optional<uint32_t> number = is_full ? names_.find(name) : intern(name, {Api::scope});
+  if (!number) return parent;
+  const uint64_t key = uint64_t{*number} << 32 | static_cast<uint32_t>(parent);
+  if (const ScopeId* known = block_names_.find(key)) return *known;
+  if (is_full || scopes_.size() >= kMostScopes || !recorder_.has_room_for_names() ||
+      !scopes_.push({parent, *number, StepRank::never}))
+    return parent;
+  if (!recorder_.add_scope(parent, names_[*number], StepRank::never, false)) {
+    scopes_.truncate(scopes_.size() - 1);
+    return parent;
+  }
+  const auto id = static_cast<ScopeId>(scopes_.size());
+  block_names_.set(key, id);
+  return id;
+}
+
 ScopeId Scopes::label_within(ScopeId parent, const OpenScope& entry) {
   // Ranges of one name that overlap, such as requests in flight, lie side by side.
   const bool sibling = entry.owner.api == Api::nvtx_range && parent != ScopeId::none &&

@@ -66,6 +66,10 @@ class Scopes {
   // The innermost of that owner's. Nothing if there is none, which has then been recorded.
   std::optional<OpenScope> close(ScopeStack& stack, ScopeOwner owner);
 
+  // For a block that its library has a name for: a scope of that name, which is never opened.
+  // Gives `parent` once there are too many.
+  format::ScopeId name_block(format::ScopeId parent, std::string_view name);
+
   // An NVTX range may end on another thread, and outlive the one that began it.
   ScopeOwner new_range() { return {ScopeOwner::Api::nvtx_range, ++last_range_}; }
   void close_range(uint64_t id);
@@ -115,6 +119,7 @@ class Scopes {
   Interner names_;
   Vec<char> scratch_;
   FlatMap<format::ScopeId> ids_;
+  FlatMap<format::ScopeId> block_names_;
   Vec<Scope> scopes_;
   FlatMap<ScopeStack*> ranges_;
   ScopeStack orphans_;
