@@ -48,7 +48,7 @@ struct Process {
   OperatorPause operator_pause;
   Handles handles;
   uint64_t pytorch_bytes[format::kMaxDevices] = {};    // the sum of its blocks that we entered
-  FlatMap<format::Account> pool_devices_by_allocator;  // TensorFlow's
+  FlatMap<format::Account> pool_devices_by_allocator;  // TensorFlow's and RMM's
   ThreadState* idle_threads = nullptr;
 
   template <class Value>

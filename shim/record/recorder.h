@@ -42,6 +42,7 @@ struct Making {
 
   format::Maker maker = format::Maker::none;
   uint8_t kept = 0;
+  bool is_for_a_pool = false;  // a pool further out is taking a segment
 
   bool keeps(format::Account account) const {
     return (kept & (account == format::kManaged  ? kManaged

@@ -61,6 +61,34 @@ bool is_in_math_library(const void* call) {
          names_math_library(symbol.dli_sname);
 }
 
+Making nearest_making(std::span<void* const> frames) {
+  const void* callee = nullptr;  // the nearest frame further in that is not a runtime's
+  for (const void* frame : frames) {
+    const void* call = static_cast<const char*>(frame) - 1;
+    const Object object = object_at(call);
+    if (object.contains(&found_maker) || only_passes_on(object.name())) continue;
+    if (const FrameworkLibrary* framework = framework_of(object.name())) {
+      if (callee == nullptr && framework->maker != Maker::none)
+        return {framework->maker, framework->keeps};
+      if (callee != nullptr && is_in_math_library(callee)) return {Maker::none, kAnyMemory};
+      if (framework->has_pool) return {framework->maker, 0};
+    }
+    callee = call;
+  }
+  return {};
+}
+
+bool grows_a_pool(const void* frame) {
+  const void* call = static_cast<const char*>(frame) - 1;
+  const FrameworkLibrary* framework = framework_of(object_at(call).name());
+  if (framework == nullptr) return false;
+  return std::ranges::any_of(framework->growers, [&](std::string_view part) {
+    Dl_info symbol{};
+    return part.empty() || (dladdr(call, &symbol) != 0 && symbol.dli_sname != nullptr &&
+                            std::string_view(symbol.dli_sname).find(part) != part.npos);
+  });
+}
+
 std::string_view judged_part(const Trace& trace) {
   return {trace.bytes().data(), std::min(trace.size, kFramesJudged) * sizeof(void*)};
 }
@@ -87,20 +115,10 @@ bool look_for_makers() {
 
 Making find_making(const Trace& trace) {
   const KeepThreadState keep_thread_state;
-  const void* callee = nullptr;  // the nearest frame further in that is not a runtime's
-  for (const void* frame : std::span(trace.frames, std::min(trace.size, kFramesJudged))) {
-    const void* call = static_cast<const char*>(frame) - 1;
-    const Object object = object_at(call);
-    if (object.contains(&found_maker) || only_passes_on(object.name())) continue;
-    if (const FrameworkLibrary* framework = framework_of(object.name())) {
-      if (callee == nullptr && framework->maker != Maker::none)
-        return {framework->maker, framework->keeps};
-      if (callee != nullptr && is_in_math_library(callee)) return {Maker::none, kAnyMemory};
-      if (framework->has_pool) return {framework->maker, 0};
-    }
-    callee = call;
-  }
-  return {};
+  const std::span frames(trace.frames, std::min(trace.size, kFramesJudged));
+  Making making = nearest_making(frames);
+  making.is_for_a_pool = std::ranges::any_of(frames, grows_a_pool);
+  return making;
 }
 
 void MakingCache::clear() {

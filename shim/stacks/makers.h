@@ -17,6 +17,8 @@ struct FrameworkLibrary {
   format::Maker maker;
   bool has_pool;
   uint8_t keeps;  // the kinds of memory, as in Making, that it takes itself and never gives back
+  // Parts of the names of the functions in which its pool takes a segment, perhaps from another.
+  std::span<const std::string_view> growers = {};
 };
 using FrameworkLibraries = std::span<const FrameworkLibrary>;
 
