@@ -32,6 +32,8 @@ struct Framework {
   bool tells_only_totals = false;
   // The likely reason, when its pool has reported nothing.
   const char* why_unseen = nullptr;
+  // The program can have it take blocks from the driver, past a pool that it also uses.
+  bool can_bypass_pool = false;
   // Older captures record no Maker. In those, a stack through this library shows the framework.
   const char* library_in_older_captures = nullptr;
   GrowthVariable growth = {};

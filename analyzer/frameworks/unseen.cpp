@@ -3,17 +3,6 @@
 
 namespace gpumem::frameworks {
 
-Framework cupy() {
-  return {.maker = format::Maker::cupy, .pool = format::Pool::cupy, .title = "CuPy"};
-}
-
-Framework rmm() {
-  return {.maker = format::Maker::rmm,
-          .pool = format::Pool::rmm,
-          .title = "RMM",
-          .library_in_older_captures = "librmm"};
-}
-
 Framework onnx_runtime() {
   return {.maker = format::Maker::onnx_runtime,
           .pool = format::Pool::onnx_runtime,

@@ -11,8 +11,9 @@
 
 namespace gpumem::shim {
 
+constexpr std::string_view kAnyFunction[] = {""};
 constexpr FrameworkLibrary kPytorchLibraries[] = {
-    {"", "libc10_cuda", format::Maker::pytorch, true, 0},
+    {"", "libc10_cuda", format::Maker::pytorch, true, 0, kAnyFunction},
     {"", "libtorch_cuda", format::Maker::pytorch_operators, false, Making::kPinned}};
 constinit const FrameworkLibraries pytorch_libraries = kPytorchLibraries;
 
@@ -69,7 +70,7 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
   with_lock(*existing_process(), [&](Process& process) {
     note_tensor_free(process);
     // A block is gone already if its context was reset.
-    process.ledger.remove_pool_block(key_of(address));
+    process.ledger.remove_pool_block(key_of(address), format::Pool::pytorch);
     process.kv_cache.remove_block(key_of(address));
     compare(process, device, change, allocated);
   });

@@ -102,7 +102,9 @@ void deallocate(void* allocator, void* block) {
   read_jax_totals();
   // Before the real one: another thread may be given this address at once.
   if (Process* process = existing_process(); process != nullptr && process->recording)
-    with_lock(*process, [&](Process&) { process->ledger.remove_pool_block(key_of(block)); });
+    with_lock(*process, [&](Process&) {
+      process->ledger.remove_pool_block(key_of(block), format::Pool::tensorflow);
+    });
   methods_of(allocator).deallocate(allocator, block);
 }
 

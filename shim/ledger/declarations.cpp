@@ -1,5 +1,5 @@
-// What the program says of its own blocks: that one is kept, that a pool has handed one out, that
-// a scope should have freed them all.
+// What the program says of its own blocks: that one is kept, what it holds, that a scope should
+// have freed them all.
 #include "shim/ledger/ledger.h"
 
 namespace gpumem::shim {
@@ -24,15 +24,18 @@ Ledger::Entry* Ledger::entry_around(uint64_t address, uint64_t* start) {
   return found;
 }
 
-void Ledger::give_role(Entry& entry, uint64_t name, Role role, uint64_t start) {
-  Site site = recorder_.site(entry.site);
-  if (site.role >= role) return;
-  site.role = role;
+void Ledger::move(Entry& entry, uint64_t name, const Site& site, uint64_t start) {
   const format::SiteId twin = recorder_.site(site);
   if (twin == format::SiteId::none) return;
   recorder_.note(EventType::move_out, std::exchange(entry.site, twin), entry.size, name);
-  recorder_.note(EventType::move_in, twin, entry.size, role == Role::pool_segment ? start : name);
+  recorder_.note(EventType::move_in, twin, entry.size,
+                 site.role == Role::pool_segment ? start : name);
   tidied_ -= std::exchange(entry.tidy, 0) != 0 ? 1 : 0;
+}
+
+void Ledger::give_role(Entry& entry, uint64_t name, Role role, uint64_t start) {
+  Site site = recorder_.site(entry.site);
+  if (std::exchange(site.role, role) < role) move(entry, name, site, start);
 }
 
 // What the program means by a pointer or a handle: a pool's block before the segment around it.
@@ -71,62 +74,8 @@ Ledger::Answer Ledger::keep(uint64_t pointer) {
   Entry* holder = holder_of(entry);
   if (holder == nullptr) return Answer::unknown;
   give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::kept, start);
+  keep_segment(start);
   return Answer::done;
-}
-
-// Makes the allocation or mapping around `address` a segment, if it is none yet.
-Ledger::Answer Ledger::find_segment(uint64_t address, bool is_frameworks, Segment& found) {
-  const size_t after =
-      std::ranges::upper_bound(segments_, address, {}, &Segment::start) - segments_.begin();
-  if (after > 0 && address - segments_[after - 1].start < segments_[after - 1].size) {
-    segments_[after - 1].is_frameworks |= is_frameworks;
-    found = segments_[after - 1];
-    return Answer::done;
-  }
-  uint64_t start = 0;
-  Entry* entry = entry_around(address, &start);
-  Entry* holder = holder_of(entry);
-  if (holder == nullptr || entry->size == 0) {
-    const Segment* unmapped = is_frameworks ? find_unmapped(address, 1) : nullptr;
-    if (unmapped == nullptr) return Answer::unknown;
-    found = *unmapped;
-    return Answer::done;
-  }
-  found = {start, entry->size, recorder_.site(holder->site).place.account, is_frameworks};
-  if (!format::is_device(found.device)) return Answer::not_on_a_device;
-  entry->is_segment = true;
-  give_role(*holder, entry->backing != 0 ? entry->backing : start, Role::pool_segment, start);
-  if (segments_.push(found))
-    std::rotate(segments_.begin() + after, segments_.end() - 1, segments_.end());
-  return Answer::done;
-}
-
-Ledger::Answer Ledger::add_pool_block(uint64_t address, uint64_t size, format::Pool pool) {
-  const bool is_frameworks = pool != format::Pool::custom;
-  if (find({Space::pool_block, address}) != nullptr) return Answer::repeated;
-  if (address + size < address) return Answer::unknown;
-  // A block may span several mappings.
-  Segment segment{};
-  uint64_t next = address;
-  do {
-    if (const Answer answer = find_segment(next, is_frameworks, segment); answer != Answer::done)
-      return answer;
-    next = segment.start + segment.size;
-  } while (next < address + size);
-  recorder_.name_pool(segment.device, pool);
-  const Name name{Space::pool_block, address};
-  const Place place{format::in_use_of(segment.device), format::Kind::pool_block};
-  Entry entry{.size = size, .is_frameworks = is_frameworks};
-  give_origin(entry, place);
-  if (entry.site != format::SiteId::none && insert(name, entry))
-    record_allocation(entry, name, place);
-  return Answer::done;
-}
-
-Ledger::Answer Ledger::remove_pool_block(uint64_t address) {
-  Undo undo;
-  release({Space::pool_block, address}, undo);
-  return undo.empty() ? Answer::unknown : Answer::done;
 }
 
 format::Holding Ledger::end_tidy(uint32_t tidy, format::ScopeId scope, uint32_t outer) {

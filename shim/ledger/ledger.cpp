@@ -210,42 +210,6 @@ void Ledger::drop(Name name, Cause cause, Undo& undo) {
 
 void Ledger::release(Name name, Undo& undo) { drop(name, Cause::program, undo); }
 
-template <class Predicate>
-void Ledger::drop_all(Space space, Cause cause, Undo& undo, Predicate doomed) {
-  Vec<uint64_t> values;
-  table(space).for_each([&](uint64_t value, const Entry& entry) {
-    if (doomed(value, entry) && !values.push(value)) recorder_.lose(format::kLostMemory);
-  });
-  for (const uint64_t value : values) {
-    while (find({space, value}) != nullptr) drop({space, value}, cause, undo);
-  }
-}
-
-// A pool that gives up a segment need not report each block in it first. But an inference server
-// that goes to sleep unmaps its framework's segments, whose tensors live on.
-[[gnu::noinline]] void Ledger::drop_segment(Name name, uint64_t size, Cause cause, Undo& undo) {
-  const uint64_t start = name.value;
-  const bool is_mapping = name.space == Space::mapping;
-  const Segment* segment = std::ranges::find(segments_, start, &Segment::start);
-  if (segment != segments_.end()) {
-    const auto is_same = [&](const Segment& one) { return one.start == start && one.size >= size; };
-    if (is_mapping && segment->is_frameworks && std::ranges::none_of(unmapped_, is_same) &&
-        !unmapped_.push(*segment))
-      recorder_.lose(format::kLostMemory);
-    segments_.erase(segment - segments_.begin());
-  }
-  drop_all(Space::pool_block, cause, undo, [&](uint64_t address, const Entry& block) {
-    return address - start < size && !(is_mapping && block.is_frameworks);
-  });
-}
-
-const Ledger::Segment* Ledger::find_unmapped(uint64_t address, uint64_t size) const {
-  const Segment* found = std::ranges::find_if(unmapped_, [&](const Segment& segment) {
-    return address - segment.start < segment.size || segment.start - address < size;
-  });
-  return found != unmapped_.end() ? found : nullptr;
-}
-
 void Ledger::free_addresses(uint64_t address, uint64_t size) {
   const auto gone = std::ranges::remove_if(
       unmapped_, [&](const Segment& segment) { return segment.start - address < size; });

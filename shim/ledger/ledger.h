@@ -53,7 +53,7 @@ class Ledger {
     bool left_untidy = false;  // an inner tidy scope has reported it
     bool is_segment = false;   // blocks of the program's pool lie in it
     // Of a pool's block. A framework reports every free, so its blocks outlast their mappings.
-    bool is_frameworks = false;
+    format::Pool pool = format::Pool::custom;
   };
 
  public:
@@ -152,16 +152,19 @@ class Ledger {
       if (format::is_device(account)) visit(start, mapping.size, account);
     });
   }
-  // Of a block that a framework's pool has handed out; what it lies in becomes a segment.
-  std::optional<format::Account> pool_device(uint64_t address) {
-    Segment segment{};
-    return find_segment(address, true, segment) == Answer::done ? std::optional(segment.device)
-                                                                : std::nullopt;
-  }
-  Answer add_pool_block(uint64_t address, uint64_t size, format::Pool pool = format::Pool::custom);
-  Answer remove_pool_block(uint64_t address);
   // Records what that call left behind, which then belongs to the tidy scope around it.
   format::Holding end_tidy(uint32_t tidy, format::ScopeId scope, uint32_t outer);
+
+  // The blocks that pools hand out (pool_blocks.cpp). One in which another pool's blocks turn out
+  // to lie is on loan to that pool, and is no longer in use.
+  Answer add_pool_block(uint64_t address, uint64_t size, format::Pool pool = format::Pool::custom);
+  Answer remove_pool_block(uint64_t address, format::Pool pool = format::Pool::custom);
+  // Of a block that a framework's pool has handed out; what it lies in becomes a segment.
+  std::optional<format::Account> pool_device(uint64_t address) {
+    Segment* segment = nullptr;
+    return find_segment(address, true, segment) == Answer::done ? std::optional(segment->device)
+                                                                : std::nullopt;
+  }
 
   // Of a pool that tells no more than this (pool_totals.cpp).
   struct PoolTotals {
@@ -181,6 +184,15 @@ class Ledger {
     uint64_t size;
     format::Account device;
     bool is_frameworks = false;
+    std::optional<format::Pool> owner = {};  // the first pool that had a block in it
+    // No fewer than lie in it, so that one that has none need not be searched.
+    uint64_t blocks = 0;
+  };
+  struct Loan {
+    uint64_t start;
+    uint64_t size;
+    format::Pool lender;
+    std::optional<format::Pool> borrower;
   };
 
   enum class Cause : uint8_t { program, teardown };
@@ -192,9 +204,16 @@ class Ledger {
   Entry* holder_of(Entry* entry);
   Entry* entry_around(uint64_t address, uint64_t* start);
   Entry* entry_for(uint64_t pointer, uint64_t* start);
+  void move(Entry& entry, uint64_t name, const Site& site, uint64_t start);
   void give_role(Entry& entry, uint64_t name, format::Role role, uint64_t start);
-  Answer find_segment(uint64_t address, bool is_frameworks, Segment& found);
-  const Segment* find_unmapped(uint64_t address, uint64_t size) const;
+  Answer find_segment(uint64_t address, bool is_frameworks, Segment*& found,
+                      format::Pool pool = format::Pool::custom);
+  void keep_segment(uint64_t address);
+  void add_loan(const Loan& loan);
+  void lend(uint64_t address, format::Pool borrower);
+  void borrow(uint64_t address, format::Pool borrower);
+  bool end_loan(uint64_t address, format::Pool lender);
+  Segment* find_unmapped(uint64_t address, uint64_t size);
   void note_pool_bound(format::Account device, const PoolTotals& now);
   bool adopt_segments(format::Account device, format::Maker owner, uint64_t gain);
   void move_pool_total(format::Account device, uint64_t bytes);
@@ -220,9 +239,21 @@ class Ledger {
   uint64_t set_aside_[format::kMaxDevices] = {};
   PoolTotals pool_totals_[format::kMaxDevices];
   Vec<Segment> segments_;  // by address
+  Vec<Loan> loans_;        // by address
   // Frameworks' segments that have been unmapped, and may be mapped again at the same addresses.
   Vec<Segment> unmapped_;
   size_t tidied_ = 0;  // entries that have a `tidy`
 };
+
+template <class Predicate>
+void Ledger::drop_all(Space space, Cause cause, Undo& undo, Predicate doomed) {
+  Vec<uint64_t> values;
+  table(space).for_each([&](uint64_t value, const Entry& entry) {
+    if (doomed(value, entry) && !values.push(value)) recorder_.lose(format::kLostMemory);
+  });
+  for (const uint64_t value : values) {
+    while (find({space, value}) != nullptr) drop({space, value}, cause, undo);
+  }
+}
 
 }  // namespace gpumem::shim

@@ -2,6 +2,7 @@
 // shim/frameworks and its description in analyzer/frameworks; the build fails if one is missing.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -14,7 +15,9 @@
   X(rmm, 6, false)           \
   X(onnx_runtime, 7, false)  \
   X(paddle, 8, false)        \
-  X(bitsandbytes, 9, false)
+  X(bitsandbytes, 9, false)  \
+  X(ggml, 10, true)          \
+  X(kokkos, 11, true)
 
 namespace gpumem::format {
 
@@ -54,5 +57,12 @@ constexpr bool grows_by_request(Maker maker) {
 #undef GPUMEM_GROWS
   return false;
 }
+
+// These keep nothing for later: they take a segment for blocks that the program asks for, and give
+// it back with them. So a segment that is never given back is a leak.
+inline constexpr Pool kPoolsWithoutCache[] = {Pool::ggml, Pool::kokkos};
+
+constexpr bool has_no_cache(Pool pool) { return std::ranges::count(kPoolsWithoutCache, pool) > 0; }
+constexpr bool has_no_cache(Maker maker) { return has_no_cache(static_cast<Pool>(maker)); }
 
 }  // namespace gpumem::format
