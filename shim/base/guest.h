@@ -31,6 +31,14 @@ class KeepThreadState {
   int cancel_state_ = 0;
 };
 
+// It calls nothing, and so works before a sanitizer's string functions do.
+inline bool is_same_text(const char* one, const char* other) {
+  for (; *one == *other; ++one, ++other) {
+    if (*one == '\0') return true;
+  }
+  return false;
+}
+
 inline void warn(const Text& message) {
   const KeepThreadState keep_thread_state;
   write_all(STDERR_FILENO, Text::format("gpumem: %s\n", message.c_str()).view());

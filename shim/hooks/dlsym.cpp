@@ -2,7 +2,10 @@
 // the program would lose the program's RPATH.
 #include <dlfcn.h>
 
+#include "shim/base/guest.h"
+#include "shim/frameworks/cupy.h"
 #include "shim/frameworks/jax.h"
+#include "shim/frameworks/kokkos.h"
 #include "shim/hooks/name_clash.h"
 #include "shim/hooks/wrappers.h"
 #include "shim/loader/driver.h"
@@ -33,12 +36,22 @@ bool looks_like_driver_name(const char* name) {
   return name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
 }
 
-bool is_pjrt_entry(const char* name) {
-  const char* entry = "GetPjrtApi";
-  for (; name != nullptr && *name == *entry; ++name, ++entry) {
-    if (*entry == '\0') return true;
+// What stands in for a framework's function. It is given what was found, which may be null.
+struct FrameworkEntry {
+  const char* name;
+  void* (*wrap)(void*);
+};
+constexpr FrameworkEntry kFrameworkEntries[] = {
+    {"GetPjrtApi", [](void* found) { return found != nullptr ? wrap_pjrt_entry(found) : nullptr; }},
+    {"PyInit_memory", wrap_cupy_entry},
+    {"kokkosp_allocate_data", wrap_kokkos_allocation},
+    {"kokkosp_deallocate_data", wrap_kokkos_free}};
+
+const FrameworkEntry* framework_entry(const char* name) {
+  for (const FrameworkEntry& entry : kFrameworkEntries) {
+    if (name != nullptr && is_same_text(name, entry.name)) return &entry;
   }
-  return false;
+  return nullptr;
 }
 
 // Among the caller and the libraries that it links.
@@ -71,9 +84,12 @@ Route route_within_driver(void* handle, const char* name) {
 
 Route route(void* handle, const char* name, const void* return_address) {
   const Route unchanged{next_dlsym(), nullptr};
-  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && is_pjrt_entry(name)) {
-    void* found = next_dlsym()(handle, name);
-    return found != nullptr ? Route{nullptr, wrap_pjrt_entry(found)} : unchanged;
+  if (const FrameworkEntry* entry = framework_entry(name);
+      entry != nullptr && handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+    void* answer = entry->wrap(next_dlsym()(handle, name));
+    if (answer == nullptr) return unchanged;
+    dlerror();
+    return {nullptr, answer};
   }
   if (!looks_like_driver_name(name)) return unchanged;
   const Object caller = object_at(return_address);
