@@ -88,8 +88,8 @@ const char* why_needs_are_unknown(const std::optional<Story>& story, const Advis
     return "not all of its blocks are known; if the run is long, shorten it with --steps";
   if (story->fatal_request) return "it ran out of memory all the same";
   const bool has_other_pool = std::ranges::any_of(story->blocks, [&](const Block& block) {
-    return !story->has_pool &&
-           story->run.sites.maker(story->part.process, block.site) != format::Maker::none;
+    const format::Maker maker = story->run.sites.maker(story->part.process, block.site);
+    return !story->has_pool && maker != format::Maker::none && !has_no_cache(maker);
   });
   if (has_other_pool || (story->has_pool && !story->is_pytorchs))
     return "gpumem has no model of its framework's pool";

@@ -48,8 +48,8 @@ class Buffers {
   // Only then is the allocation the user's to move.
   bool is_programs(const Block& block) const {
     const report::Stack& stack = story_.stack(block);
-    if (!report::has_own_frames(stack) ||
-        story_.run.sites.maker(story_.part.process, block.site) != format::Maker::none)
+    const format::Maker maker = story_.run.sites.maker(story_.part.process, block.site);
+    if (!report::has_own_frames(stack) || (maker != format::Maker::none && !has_no_cache(maker)))
       return false;
     const std::string library = stack[0].library.value_or("");
     for (const char* start : {"libcu", "libnv", "libnccl", "libnpp", "libgpumem-"}) {

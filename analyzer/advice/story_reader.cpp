@@ -3,6 +3,7 @@
 
 #include "analyzer/advice/looks.h"
 #include "analyzer/capture/process_log.h"
+#include "analyzer/capture/uncached_pools.h"
 
 namespace gpumem::advice {
 namespace {
@@ -254,7 +255,8 @@ class StoryReader {
 
 Story read_story(const replay::Run& run, replay::Part part, bool has_died) {
   Story story{run, part};
-  story.has_pool = run.counters({part.process, format::in_use_of(part.account)}).peak > 0;
+  story.has_pool = run.counters({part.process, format::in_use_of(part.account)}).peak > 0 &&
+                   !has_only_uncached_pools(story.summary, part.account);
   story.is_pytorchs =
       story.has_pool && story.summary.pools_on(part.account).is_only(format::Pool::pytorch);
   StoryReader(story, has_died).read();

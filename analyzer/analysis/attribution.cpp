@@ -100,8 +100,10 @@ std::optional<replay::Holdings> leaks(const replay::Run& run, const replay::Part
     run.sites.add(holdings, part.process, run.totals(part.process), part.account,
                   [&](const SiteTotals& site, const SiteRecord& record) {
                     const auto id = static_cast<format::SiteId>(&record - first + 1);
-                    const bool is_leak = record.role == format::Role::plain &&
-                                         !is_frameworks_cache(run, part.process, id);
+                    const bool is_leak = record.role == format::Role::pool_segment
+                                             ? has_no_cache(run.sites.maker(part.process, id))
+                                             : record.role == format::Role::plain &&
+                                                   !is_frameworks_cache(run, part.process, id);
                     return is_leak ? never_freed(site, record) : Holding{};
                   });
   }

@@ -37,6 +37,15 @@ void add_unseen_pools(const replay::Run& run, size_t process, const report::Repo
              device.detail && device.detail->in_use ? "leaves it out" : "is not known")});
   }
   for (const auto& [device, record] : summary.devices) {
+    for (const frameworks::Framework& framework : frameworks::all()) {
+      if (!framework.can_bypass_pool || !summary.pools_on(device).contains(framework.pool) ||
+          !run.pools.has_bypassed(process, device, framework.maker))
+        continue;
+      findings.insert({FindingKind::pool_unseen,
+                       fmt::format("{} also took memory from the driver without its pool. So "
+                                   "in_use leaves that out, and the peak has it",
+                                   framework.title)});
+    }
     const format::Account pool = format::in_use_of(device);
     // A newer capture has bounds for this.
     if (!summary.has_pool_totals(pool) || !summary.has_site(pool, format::Kind::pool_block) ||

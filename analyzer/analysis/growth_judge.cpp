@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/capture/uncached_pools.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/table.h"
 #include "gpumem/format/scope_words.h"
@@ -120,7 +121,7 @@ class GrowthJudge {
     if (loop.is_work || (loop.is_marked && !loop.is_followed)) return Meaning::growth;
 
     // An interpreter gives a pool's blocks back at its exit, whether they were leaked or not.
-    const bool in_pool = format::is_in_use(series.account);
+    const bool in_pool = is_pooled(series);
     const bool works = loop.frees_as_it_goes();
     if (loop.is_followed) {
       const bool is_leaked = !is_freed && !in_pool && has_exited();
@@ -133,6 +134,11 @@ class GrowthJudge {
       return Meaning::bounded;
     const bool is_unclear = (is_freed && !(in_pool && works)) || ran_on_after(loop);
     return is_unclear ? Meaning::doubtful : Meaning::growth;
+  }
+
+  bool is_pooled(const Series& series) const {
+    return format::is_in_use(series.account) &&
+           !has_only_uncached_pools(run_.process(part_.process), format::device_of(series.account));
   }
 
   bool is_growth(size_t loop, size_t series, loops::Readings readings) {
@@ -294,7 +300,7 @@ class GrowthJudge {
       if (!is_ours(series.account) || series.part_of) continue;
       const bool is_total = series.group == replay::SiteTable::kUnknown;
       if (series.before_log.count < 2 && !is_total) continue;
-      const bool is_leaked = has_exited() && !format::is_in_use(series.account) &&
+      const bool is_leaked = has_exited() && !is_pooled(series) &&
                              series.before_log.count >= loops::kFewestSteps &&
                              series.now.bytes + series.torn_down >= series.before_log.bytes &&
                              !is_of_a_chore(series.group);

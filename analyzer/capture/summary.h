@@ -141,8 +141,12 @@ struct Summary {
   report::PoolSet pools_on(format::Account device) const {
     return pools.contains(device) ? pools.at(device) : report::PoolSet{{format::Pool::custom}};
   }
+  // One with no cache is not counted: its blocks are the program's own, like a custom pool's.
   bool has_frameworks_pool(format::Account device) const {
-    return !pools_on(device).is_only(format::Pool::custom);
+    report::PoolSet others = pools_on(device);
+    others.members.erase(format::Pool::custom);
+    for (const format::Pool pool : format::kPoolsWithoutCache) others.members.erase(pool);
+    return !others.members.empty();
   }
   bool has_site(format::Account account, format::Kind kind) const {
     return site_kinds.contains({account, kind});

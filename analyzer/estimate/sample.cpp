@@ -2,6 +2,7 @@
 
 #include "analyzer/analysis/analyze.h"
 #include "analyzer/base/error.h"
+#include "analyzer/capture/uncached_pools.h"
 #include "analyzer/render/text.h"
 #include "analyzer/replay/run.h"
 
@@ -71,7 +72,9 @@ Sample read_sample(const Path& folder, uint64_t batch) {
   if (parts.empty()) throw Error("{} allocated nothing on a GPU", sample.name);
   sample.is_one_of_several = parts.size() > 1;
   const auto in_use = [&](replay::Part part) {
-    return run.counters({part.process, format::in_use_of(part.account)}).peak;
+    return has_only_uncached_pools(run.process(part.process), part.account)
+               ? 0
+               : run.counters({part.process, format::in_use_of(part.account)}).peak;
   };
   const replay::Part part = *std::ranges::max_element(
       parts, {}, [&](replay::Part one) { return std::pair(in_use(one), run.counters(one).peak); });

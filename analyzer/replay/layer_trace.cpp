@@ -1,6 +1,7 @@
 #include "analyzer/replay/layer_trace.h"
 
 #include "analyzer/capture/process_log.h"
+#include "analyzer/capture/uncached_pools.h"
 #include "analyzer/replay/block_source.h"
 #include "gpumem/base/flat_map.h"
 
@@ -16,6 +17,13 @@ class TraceReader {
               format::ScopeId step)
       : summary_(capture.processes[process]), sites_(sites), process_(process), step_(step) {
     name_layers();
+  }
+
+  // The trace then has the driver's allocations in place of ggml's and Kokkos's blocks.
+  TraceReader& pass_over_uncached_pools() {
+    for (const auto& [device, pools] : summary_.pools)
+      is_passed_over_[device] = has_only_uncached_pools(summary_, device);
+    return *this;
   }
 
   // Gives the last part. Without `take` that is the only one.
@@ -132,6 +140,7 @@ class TraceReader {
       case EventType::layer_return:
         end_call(open_calls_[{layer_of(event), event.size != 0}], live(true, event.address));
         break;
+      case EventType::scope_open: was_opened_[index_of(event.scope())] = true; break;
       case EventType::scope_close: close_scope(event.scope()); break;
       case EventType::failure: is_retrying_ = true; break;
       default:
@@ -146,10 +155,12 @@ class TraceReader {
         site.kind == format::Kind::pool_total)
       return;
     const bool in_pool = format::is_in_use(site.account);
+    const bool is_passed_over = is_passed_over_[format::device_of(site.account)];
+    if (in_pool && is_passed_over) return;
     if (event.type == EventType::move_out) {
       moving_ = live(in_pool, event.address);
     } else if (event.type == EventType::move_in) {
-      if (moving_ == kNever || site.role != format::Role::pool_segment) return;
+      if (moving_ == kNever || site.role != format::Role::pool_segment || is_passed_over) return;
       states_[moving_].is_segment = true;
       trace_.maps_segments |= site.kind == format::Kind::virtual_memory;
     } else {
@@ -165,12 +176,20 @@ class TraceReader {
     trace_.heights.push_back({time_, static_cast<uint8_t>(device), levels_[device]});
   }
 
+  // A library's name for a block is a scope that is never opened, and is no layer.
+  format::ScopeId scope_of(const capture::SiteRecord& site) const {
+    const bool is_a_name = site.scope != format::ScopeId::none &&
+                           !was_opened_[index_of(site.scope)] &&
+                           has_uncached_pool(summary_, format::device_of(site.account));
+    return is_a_name ? summary_.scopes[index_of(site.scope)].parent : site.scope;
+  }
+
   void add_block(const Event& event, const capture::SiteRecord& site) {
     Block block{.size = event.size,
                 .event = event.number,
                 .born = time_++,
                 .step = static_cast<uint32_t>(trace_.step_ends.size()),
-                .layer = scope_layers_[static_cast<uint32_t>(site.scope)],
+                .layer = scope_layers_[static_cast<uint32_t>(scope_of(site))],
                 .site = event.site,
                 .device = static_cast<uint8_t>(format::device_of(site.account)),
                 .in_pool = format::is_in_use(site.account)};
@@ -287,6 +306,8 @@ class TraceReader {
   size_t process_;
   format::ScopeId step_;
   std::vector<uint32_t> scope_layers_;  // by ScopeId
+  std::vector<bool> was_opened_ = std::vector<bool>(summary_.scopes.size());
+  bool is_passed_over_[format::kMaxDevices] = {};
 
   Trace trace_;
   std::vector<State> states_;
@@ -307,7 +328,7 @@ class TraceReader {
 
 Trace read_trace(const capture::Capture& capture, const SiteTable& sites, size_t process,
                  format::ScopeId step) {
-  return TraceReader(capture, sites, process, step).read();
+  return TraceReader(capture, sites, process, step).pass_over_uncached_pools().read();
 }
 
 void read_trace_in_parts(const capture::Capture& capture, const SiteTable& sites, size_t process,

@@ -97,6 +97,10 @@ void Pools::count_oldest() {
   if (!change.is_segment && sites_.maker(change.process, change.site) == format::Maker::pytorch &&
       summary.pools_on(device).contains(format::Pool::pytorch))
     return;
+  if (!change.is_segment && change.holding.count == 1) {
+    processes_[change.process].devices[device].bypassers.insert(
+        sites_.maker(change.process, change.site));
+  }
   for (Share* share : {&processes_[change.process].devices[device].share,
                        &shares_[map_.index(change.process, device)]}) {
     if (change.is_segment) {

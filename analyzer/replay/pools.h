@@ -29,6 +29,11 @@ class Pools {
   // It is right only if none of their events was dropped.
   report::PoolShare share(size_t index, std::optional<size_t> process) const;
 
+  // Whether that framework got memory from the driver that was no pool's.
+  bool has_bypassed(size_t process, format::Account device, format::Maker maker) const {
+    return has_pool_ && processes_[process].devices[device].bypassers.contains(maker);
+  }
+
   // When the pool was at its largest, and then at its fullest.
   struct Moment {
     uint64_t reserved = 0;
@@ -62,6 +67,7 @@ class Pools {
     Moment now;
     Moment fullest;
     Share share;
+    std::set<format::Maker> bypassers;
   };
   struct ProcessState {
     std::vector<DeviceState> devices;

@@ -9,11 +9,12 @@ namespace {
 bool is_plumbing(const Frame& frame) {
   const std::string library = frame.library.value_or("");
   if (library.starts_with("libc.so") || library.starts_with("libstdc++.so") ||
-      library.starts_with("ld-linux"))
+      library.starts_with("ld-linux") || library.starts_with("librmm") ||
+      library.starts_with("libggml") || library.starts_with("libkokkos"))
     return true;
   const std::string name = short_name(frame.function);
-  for (const char* start :
-       {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "__device_stub_"}) {
+  for (const char* start : {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "__device_stub_",
+                            "rmm::", "Kokkos::"}) {
     if (name.starts_with(start)) return true;
   }
   const std::string file = frame.file.value_or("");
