@@ -58,15 +58,12 @@ def test_a_preloaded_library_needs_only_glibc(library):
 
 
 def test_the_shim_exports_only_its_hooks():
-    others = {
-        name
-        for name in exports(SHIM)
-        if not re.match("cu[A-Z]|_ZN3c10(27report|.*roundup_power2)|_ZN3tsl12BFCAllocator", name)
-    }
+    pools = "_ZN3c10(27report|.*roundup_power2)|_ZN3tsl12BFCAllocator|_ZN3rmm|ggml_backend_.*alloc_"
+    others = {name for name in exports(SHIM) if not re.match(f"cu[A-Z]|{pools}", name)}
     ours = {"gpumem_api", "InitializeInjectionNvtx2", "__asan_default_options"}
     forms = {"execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe"}
     starts = {"fexecve", "posix_spawn", "posix_spawnp", "system", "popen", "pthread_create"}
-    assert others == {"dlsym", "dlclose", "_exit", "_Exit"} | ours | forms | starts
+    assert others == {"dlsym", "dlclose", "getenv", "_exit", "_Exit"} | ours | forms | starts
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash"])

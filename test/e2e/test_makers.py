@@ -1,6 +1,7 @@
 """What is a framework's to keep, and whose pool is unseen, whatever stacks are recorded."""
 
 import json
+import re
 
 import pytest
 from look_alikes import LookAlikes
@@ -102,7 +103,7 @@ def test_a_tidy_scope_leaves_out_what_a_framework_keeps(run, libraries):
 def test_a_pool_that_cannot_be_seen_into_is_named(run, libraries, name, chain, stacks):
     result = run(libraries.take("device", 500, *chain), options=["--stacks", stacks])
     [finding] = findings(result.sound(), "pool_unseen")
-    assert f"{name}'s pool. So in_use is not known" in finding["message"]
+    assert re.search(f"into {name}'s pool: .*version.* So in_use is not known", finding["message"])
     check(result.capture, "--max-in-use", "1GiB", status=3)
 
 

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from planted_pools import JOBS, assert_as_told
 
-from harness import SCRIPT, findings, go_on, output_of, start
+from harness import SCRIPT, go_on, output_of, start
 
 
 def test_compiled_graphs_are_counted_and_compute_the_same(run, command):
@@ -17,11 +18,27 @@ def test_compiled_graphs_are_counted_and_compute_the_same(run, command):
     assert (pool["peak"], pool["reserved_peak"]) == (theirs["in_use"], theirs["reserved"])
 
 
-def test_cupys_pool_is_counted_and_said_to_be_unseen(run):
+def test_cupys_pool_is_counted(run):
     done = run("pools.py", "cupy", needs=["cupy"])
     [device] = done.sound()["devices"]
-    assert (device["peak"], device["in_use"]) == (json.loads(done.stdout)["reserved"], None)
-    assert "CuPy" in findings(done.report, "pool_unseen")[0]["message"]
+    assert device["in_use"]["reserved_peak"] == json.loads(done.stdout)["reserved"]
+
+
+# RAPIDS's wheels cannot start on the simulator as they are.
+@pytest.mark.parametrize(
+    ("job", "needs", "source"),
+    [
+        ("cupy_work", ["cupy"], "cupy"),
+        ("rmm_buffers bins", ["rmm"], "rmm"),
+        ("cudf_work", ["cudf"], "rmm"),
+        ("cuml_work", ["cuml"], "rmm"),
+        ("cupy_on_rmm pool", ["cupy", "rmm"], "cupy+rmm"),
+        ("torch_on_rmm pool", ["torch", "rmm"], "pytorch+rmm"),
+    ],
+)
+def test_a_librarys_pool_has_its_own_peak_and_the_planted_line(run, job, needs, source):
+    done = run(JOBS, *job.split(), needs=needs)
+    assert_as_told(done.sound(), done.stdout, source)
 
 
 @pytest.mark.parametrize("share", [0, 0.6])

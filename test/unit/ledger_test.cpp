@@ -168,3 +168,65 @@ TEST_CASE("the clock stays within a few microseconds of the real one") {
   }
   CHECK(outside == 0);
 }
+
+namespace {
+
+using format::Pool;
+using Answer = Ledger::Answer;
+
+struct StackedPools : Books {
+  StackedPools() { ledger.allocate({Space::address, 0x1000}, 0x1000, kDevice, kContext); }
+  const format::Counters& in_use() const { return counters(format::in_use_of(0)); }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(StackedPools, "a block that another pool cuts up is no longer in use") {
+  ledger.add_pool_block(0x1000, 100, Pool::rmm);
+  ledger.add_pool_block(0x1100, 0x800, Pool::rmm);
+  const uint64_t first = GENERATE(0x1100, 0x1200);
+  CHECK(ledger.add_pool_block(first, 10, Pool::cupy) == Answer::done);
+  CHECK(ledger.add_pool_block(0x1300, 20, Pool::cupy) == Answer::done);
+  CHECK(in_use().current == 130);
+  CHECK(ledger.remove_pool_block(first, Pool::cupy) == Answer::done);
+  CHECK(in_use().current == 120);
+  // The upper pool is destroyed with a block still in it.
+  CHECK(ledger.remove_pool_block(0x1100, Pool::rmm) == Answer::done);
+  CHECK(in_use().current == 100);
+  CHECK(ledger.add_pool_block(0x1100, 0x800, Pool::rmm) == Answer::done);
+  CHECK(in_use().current == 100 + 0x800);
+}
+
+TEST_CASE_METHOD(StackedPools, "a block that is taken for a pool never counts") {
+  ledger.attribute_to({.caller = {}, .making = {.is_for_a_pool = true}});
+  ledger.add_pool_block(0x1000, 0x800, Pool::rmm);
+  const Pool upper = GENERATE(Pool::pytorch, Pool::rmm);
+  ledger.add_pool_block(0x1000, 10, upper);
+  CHECK(ledger.remove_pool_block(0x1000, upper) == Answer::done);
+  CHECK(ledger.remove_pool_block(0x1000, Pool::rmm) == Answer::done);
+  CHECK(ledger.remove_pool_block(0x1000, Pool::rmm) == Answer::unknown);
+  CHECK(in_use().peak == 10);
+  CHECK(in_use().current == 0);
+}
+
+TEST_CASE_METHOD(StackedPools, "a block that the program reports too may be freed in any order") {
+  const Pool first = GENERATE(Pool::custom, Pool::cupy);
+  ledger.add_pool_block(0x1000, 100, Pool::cupy);
+  CHECK(ledger.add_pool_block(0x1000, 100) == Answer::done);
+  CHECK(ledger.add_pool_block(0x1000, 100) == Answer::repeated);
+  CHECK(ledger.remove_pool_block(0x1000, first) == Answer::done);
+  CHECK(ledger.remove_pool_block(0x1000, first == Pool::cupy ? Pool::custom : Pool::cupy) ==
+        Answer::done);
+  CHECK(in_use().peak == 100);
+  CHECK(in_use().current == 0);
+}
+
+TEST_CASE_METHOD(StackedPools, "a segment's blocks end with it, also after a refused free") {
+  ledger.add_pool_block(0x1000, 100, Pool::cupy);
+  ledger.restore(release({Space::address, 0x1000}));
+  ledger.add_pool_block(0x1100, 10, Pool::cupy);
+  ledger.remove_pool_block(0x1100, Pool::cupy);
+  CHECK(in_use().current == 100);
+  release({Space::address, 0x1000});
+  CHECK(in_use().current == 0);
+}
