@@ -181,6 +181,10 @@ void cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* value) {
   unwrap(CU_GRAPH_NODE_TYPE_GRAPH, node, value);
 }
 
+void cuGraphExecChildGraphNodeSetParams(CUgraphExec instance, CUgraphNode node, CUgraph value) {
+  set_instance_params(instance, node, wrap(CU_GRAPH_NODE_TYPE_GRAPH, &value));
+}
+
 void cuGraphAddMemFreeNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after, size_t count,
                            CUdeviceptr value) {
   add(node, graph, after, count, wrap(CU_GRAPH_NODE_TYPE_MEM_FREE, &value));

@@ -82,12 +82,24 @@ CUgraphExecUpdateResultInfo update(CUgraphExec handle, CUgraph graph_handle) {
   return outcome;
 }
 
+// A child's steps follow its node.
+void update_child(CUgraphExec instance, CUgraphNode node, const Graph& graph) {
+  Plan& plan = instance_at(instance).plan;
+  const size_t first = &step_at(instance, node) - plan.data() + 1;
+  const Plan old_steps = plan_of(*node_at(node).child);
+  const Plan steps = plan_of(graph);
+  require(!graph.has_memory_nodes() && first + steps.size() <= plan.size() &&
+          compare(old_steps, steps).result == CU_GRAPH_EXEC_UPDATE_SUCCESS);
+  for (size_t i = 0; i < steps.size(); ++i) plan[first + i].params = steps[i].params;
+}
+
 }  // namespace
 
 void set_instance_params(CUgraphExec instance, CUgraphNode node, const CUgraphNodeParams& params) {
   Step& step = step_at(instance, node);
   require(step.params.type == params.type);
-  if (params.type == CU_GRAPH_NODE_TYPE_GRAPH) fail_unimplemented("cuGraphExecNodeSetParams");
+  if (params.type == CU_GRAPH_NODE_TYPE_GRAPH)
+    return update_child(instance, node, graph_at(params.graph.graph));
   step.params = checked(params);
 }
 

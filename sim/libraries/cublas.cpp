@@ -1,4 +1,5 @@
 // cuBLAS and cuBLASLt: handles, and what cublas.txt cannot describe.
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -173,6 +174,15 @@ int cublasLtMatmulAlgoGetHeuristic(Handle*, void*, void*, void*, void*, void*, v
 
 int cublasLtMatmulAlgoCheck(Handle*, void*, void*, void*, void*, void*, void*, Heuristic* result) {
   return cublas([&] { deref(result) = only_algorithm; });
+}
+
+// The only algorithm claims no capability.
+int cublasLtMatmulAlgoCapGetAttribute(void*, int, char* value, size_t size, size_t* written) {
+  return cublas([&] {
+    require(value != nullptr || size == 0);
+    std::fill_n(value, size, 0);
+    if (written != nullptr) *written = size;
+  });
 }
 
 int cublasLtMatmul(Handle*, void*, void*, void*, void*, void*, void*, void*, void*, void*, void*,

@@ -168,6 +168,26 @@ TEST_CASE_METHOD(OnGpu, "a graph runs its oldest ready node first, and a child i
   CHECK(cuGraphInstantiateWithFlags(&instance, graph, 0) == CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST_CASE_METHOD(OnGpu, "an instance's child takes new parameters but not a new shape") {
+  const auto noting = [&](const char* note) {
+    CUgraph child = new_graph();
+    add_note(child, note);
+    return child;
+  };
+  CUgraph graph = new_graph();
+  add_note(graph, "a");
+  CUgraphNode nested = nullptr;
+  ok(cuGraphAddChildGraphNode(&nested, graph, nullptr, 0, noting("x")));
+  add_note(graph, "b");
+  CUgraphExec instance = instantiate(graph);
+  ok(cuGraphExecChildGraphNodeSetParams(instance, nested, noting("y")));
+  CHECK(cuGraphExecChildGraphNodeSetParams(instance, nested, new_graph()) ==
+        CUDA_ERROR_INVALID_VALUE);
+  ran.clear();
+  ok(cuGraphLaunch(instance, nullptr));
+  CHECK(ran == "ayb");
+}
+
 TEST_CASE_METHOD(OnGpu, "an update takes new parameters but not a new shape") {
   CUstream stream = new_stream();
   const CUdeviceptr block = allocate(4);
