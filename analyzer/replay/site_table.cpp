@@ -23,9 +23,11 @@ format::Maker maker_by_stack(const report::Stack& stack) {
   return format::Maker::none;
 }
 
-// A worker that runs none of the program's code goes on with the stack that started its work.
+// A worker that runs none of the program's code goes on with the stack that started its work, and
+// a compiled function with the stack that called it.
 report::Stack continued(report::Stack stack, const report::Stack& start) {
-  if (!start.empty() && !report::has_own_frames(stack) && report::has_own_frames(start))
+  const bool is_compiled = !stack.empty() && report::is_compiled_function(stack[0]);
+  if (is_compiled || (!report::has_own_frames(stack) && report::has_own_frames(start)))
     stack.insert(stack.end(), start.begin(), start.end());
   return stack;
 }

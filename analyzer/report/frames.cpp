@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "gpumem/format/frameworks.h"
+
 namespace gpumem::report {
 namespace {
 
@@ -34,7 +36,7 @@ bool is_installed(const Frame& frame) {
         "<eval_with_key>", "/torchinductor", "/gpumem_simulated_", "/gpumem/_"}) {
     if (file.find(mark) != std::string::npos) return true;
   }
-  return false;
+  return is_compiled_function(frame);
 }
 
 bool is_in_framework(const Frame& frame) {
@@ -125,6 +127,8 @@ Stack telling_frames(const Stack& stack) {
   if (frames.empty()) frames = frameworks_frames(stack);
   return frames.empty() ? stack : frames;
 }
+
+bool is_compiled_function(const Frame& frame) { return frame.file == format::kCompiledByXla; }
 
 bool is_programs_python(const Frame& frame) { return is_python(frame) && !is_installed(frame); }
 

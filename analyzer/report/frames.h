@@ -19,6 +19,9 @@ Stack telling_frames(const Stack& stack);
 // If not, its telling frames are a framework's.
 bool has_own_frames(const Stack& stack);
 
+// Whether it is no call, but names the function of JAX's that a block was made for.
+bool is_compiled_function(const Frame& frame);
+
 // Whether a Python frame is neither a package's nor the standard library's.
 bool is_programs_python(const Frame& frame);
 

@@ -63,16 +63,23 @@ void PythonTable::encode(const CPython& python, format::Encoder& stack) {
     content.name.append_utf8(scratch_);
     const size_t name_size = scratch_.size();
     content.file.append_utf8(scratch_);
-    const format::Encoder record = encoded(
-        format::record::PythonFrame{{scratch_.data(), name_size},
-                                    {scratch_.data() + name_size, scratch_.size() - name_size},
-                                    python.line(frame)});
-    const auto* bytes = reinterpret_cast<const char*>(record.bytes().data());
-    const auto known = record.ok() ? frames_.intern({bytes, record.bytes().size()}) : std::nullopt;
-    if (!known) return;
-    if (known->added) recorder_.append(format::RecordType::python_frame, record);
-    format::record::encode(format::record::Frame::python(known->id, frame.is_entry), stack);
+    const format::record::PythonFrame named{
+        {scratch_.data(), name_size},
+        {scratch_.data() + name_size, scratch_.size() - name_size},
+        python.line(frame)};
+    if (!encode(named, frame.is_entry, stack)) return;
   }
+}
+
+bool PythonTable::encode(const format::record::PythonFrame& frame, bool is_entry,
+                         format::Encoder& stack) {
+  const format::Encoder record = encoded(frame);
+  const auto* bytes = reinterpret_cast<const char*>(record.bytes().data());
+  const auto known = record.ok() ? frames_.intern({bytes, record.bytes().size()}) : std::nullopt;
+  if (!known) return false;
+  if (known->added) recorder_.append(format::RecordType::python_frame, record);
+  format::record::encode(format::record::Frame::python(known->id, is_entry), stack);
+  return true;
 }
 
 }  // namespace gpumem::shim

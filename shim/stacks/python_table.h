@@ -17,6 +17,8 @@ class PythonTable {
   bool take(const CPython& python, Vec<char>& key, format::StackId start = format::StackId::none);
   // Adds those frames to a stack's record.
   void encode(const CPython& python, format::Encoder& stack);
+  // Adds one frame. False without memory.
+  bool encode(const format::record::PythonFrame& frame, bool is_entry, format::Encoder& stack);
   // The stack that started the work of those frames, or else their thread.
   format::StackId start() const { return start_; }
 

@@ -58,6 +58,14 @@ format::StackId StackTable::intern(const format::Encoder& record, format::StackI
   return format::StackId{stack->id + 1};
 }
 
+format::StackId StackTable::add_callee(format::StackId caller, std::string_view function,
+                                       std::string_view file) {
+  format::Encoder record;
+  if (recorder_.has_room_for_names()) python_.encode({function, file, 0}, false, record);
+  const format::StackId stack = intern(record, caller);
+  return stack != format::StackId::none ? stack : caller;
+}
+
 format::StackId StackTable::add_start(const CPython& python) {
   // Threads that start each other for ever, as timers do, would each add a stack.
   constexpr uint32_t kMostGenerations = 3;

@@ -29,6 +29,11 @@ class StackTable {
   format::StackId add(const Located& located, const CPython* python, bool wants_native);
   void remember(std::string_view key, format::StackId stack);
 
+  // `caller` with one more frame, of a function that has none on any thread. Without room for
+  // names it is `caller` itself.
+  format::StackId add_callee(format::StackId caller, std::string_view function,
+                             std::string_view file);
+
   // The calling thread's Python frames alone, for other stacks to go on with.
   format::StackId add_start(const CPython& python);
   // The calling thread's Python frames have started that thread, or made that work item.

@@ -29,6 +29,7 @@
   X(placement_not_printed) \
   X(pool_refused)          \
   X(pool_report_ignored)   \
+  X(pool_totals_only)      \
   X(pool_unseen)           \
   X(preallocated)          \
   X(rank_failed)           \

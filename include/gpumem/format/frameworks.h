@@ -46,6 +46,9 @@ constexpr std::string_view name_of(Pool pool) {
   return "custom";
 }
 
+// The file of a frame that names one of JAX's compiled functions.
+inline constexpr std::string_view kCompiledByXla = "<XLA>";
+
 // Whether its segments are as large as what the program asked for, so that none is taken up front.
 constexpr bool grows_by_request(Maker maker) {
 #define GPUMEM_GROWS(name, number, grows) \
