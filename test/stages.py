@@ -27,7 +27,8 @@ STAGES = {
 ALONE = [
     "*/test_calibrate.py::*",
     "*/test_card.py::*",
-    "*/test_jax.py::test_growth_is_seen*",
+    "*/test_jax.py::*taken_up_front*",
+    "*/test_jax_totals.py::test_growth_is_seen*",
     "*/test_tensorflow.py::*",
     "*::test_cublas_is_seen_through_its_own_runtime",
     "*::test_jaxs_pool_is_recognized_on_a_card_that_is_partly_taken*",
