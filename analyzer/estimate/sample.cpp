@@ -80,7 +80,7 @@ Sample read_sample(const Path& folder, uint64_t batch) {
     throw Error("{} has lost its first events; raise --max-capture, or use --steps", sample.name);
   if (!summary.knows_layers) throw Error("{} is from an older gpumem; run it again", sample.name);
   if (summary.has_pool_totals(format::in_use_of(part.account)))
-    throw Error("{} ran JAX, which does not tell its blocks", sample.name);
+    throw Error("{} ran a JAX that told only its totals", sample.name);
 
   sample.trace = run.read_trace(part.process);
   std::erase_if(sample.trace.blocks,

@@ -92,7 +92,8 @@ Figure figure_of(const Report& report, const Device& device, Kind kind) {
   if (kind == Kind::leak) return leak_of(report, device);
   if (kind == Kind::in_use) {
     const report::InUse pool = detail.in_use.value_or(report::InUse());
-    const frameworks::Framework* coarse = pool.source.with_only_totals();
+    const frameworks::Framework* coarse =
+        report.has_finding(FindingKind::thinned) ? nullptr : pool.source.with_only_totals();
     const std::string why_inexact =
         coarse != nullptr ? fmt::format("{} gives only its peak over the whole run", coarse->title)
                           : kDropped;

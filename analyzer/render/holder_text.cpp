@@ -132,7 +132,9 @@ std::string holder_sections(const report::Report& report, const report::Device& 
   if (own_pool) out += section("Held at the peak", detail.at_peak, true);
   const auto& pool = detail.in_use;
   const frameworks::Framework* coarse = pool ? pool->source.with_only_totals() : nullptr;
-  if (pool && coarse != nullptr && pool->source.is_only(coarse->pool)) {
+  if (pool && coarse != nullptr && pool->source.is_only(coarse->pool) &&
+      std::ranges::none_of(pool->at_peak,
+                           [](const auto& site) { return site.count.has_value(); })) {
     out += "\n" + paragraph("  ", fmt::format("In use within {0}'s pool: {1} at its peak, and {2} "
                                               "at the end. {0} does not say who held it.",
                                               coarse->title, human_size(pool->peak),

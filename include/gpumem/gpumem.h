@@ -42,7 +42,7 @@ typedef struct gpumem_memory_totals {
   uint64_t num_bytes; /* device, managed and pinned */
   uint64_t num_bytes_in_gpu;
   uint64_t num_data_buffers; /* live driver allocations */
-  uint64_t num_tensors;      /* live pool blocks and allocations outside pools; JAX: UNKNOWN */
+  uint64_t num_tensors;      /* live pool blocks and allocations outside pools, or UNKNOWN */
   int unreliable;
   size_t num_reasons;
   const char* const* reasons; /* they last as long as the process */
@@ -57,7 +57,7 @@ typedef struct gpumem_leftovers {
 typedef struct gpumem_usage {
   uint64_t allocations; /* since the process began, pool blocks included */
   uint64_t peak;        /* since the scope began */
-  uint64_t in_use_peak; /* likewise; GPUMEM_UNKNOWN until a pool reports a block, and for JAX */
+  uint64_t in_use_peak; /* likewise; GPUMEM_UNKNOWN unless each pool reports its blocks */
   uint64_t unkept;      /* live now, pool blocks included, and neither kept nor a pool's segment */
 } gpumem_usage;
 
