@@ -5,6 +5,7 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/render/site_text.h"
 #include "analyzer/render/table.h"
+#include "analyzer/report/frames.h"
 #include "gpumem/format/scope_words.h"
 
 namespace gpumem::analysis {
@@ -168,6 +169,7 @@ class GrowthJudge {
     for (const auto& [index, changes] : process_.tracks[loop].changes) {
       const Series& series = process_.series[index];
       if (!is_ours(series.account) || is_told(index) || changes.back().end == 0) continue;
+      if (is_only_rounding(loop, series.part_of.value_or(index))) continue;
       const std::vector<loops::Reading> readings = process_.readings(loop, index);
       const loops::Readings judged = loops::after_warm_up(readings);
       // Blocks of one size count by themselves where the site's others shrink or wobble.
@@ -194,6 +196,27 @@ class GrowthJudge {
   bool grows_as_a_whole(size_t loop, size_t series) const {
     return process_.tracks[loop].changes.contains(series) &&
            loops::growth_of(process_.readings(loop, series)) > 0;
+  }
+
+  // JAX rounds a request up to as much as twice its size, by the gap that it gets, so the same
+  // arrays drift in size. An array that really grows does so in most steps, or to more than twice
+  // its size.
+  bool is_only_rounding(size_t loop, size_t index) const {
+    const Series& series = process_.series[index];
+    const capture::Summary& summary = run_.process(part_.process);
+    const report::PoolSet pools = summary.pools_on(part_.account);
+    if (!pools.contains(format::Pool::jax) || !format::is_in_use(series.account) ||
+        summary.has_pool_totals(series.account) || !process_.tracks[loop].changes.contains(index))
+      return false;
+    const report::Stack stack = run_.sites.site(series.group, {}).stack;
+    if (!pools.is_only(format::Pool::jax) &&
+        (stack.empty() || !report::is_compiled_function(stack[0])))
+      return false;
+    const std::vector<loops::Reading> readings = process_.readings(loop, index);
+    const loops::Readings judged = loops::after_warm_up(readings);
+    return judged.back().blocks <= judged.front().blocks &&
+           judged.back().bytes / 2 < judged.front().bytes &&
+           3 * loops::rises_in(judged) <= 2 * (judged.size() - 1);
   }
 
   // A leak may come from a new site at every step, and then only the sum shows it.

@@ -28,7 +28,7 @@ struct Framework {
   format::Pool pool;
   const char* title;
   bool has_pool = true;
-  // Then its pool has no holders, and its only peak is that of the whole run.
+  // In some versions. Its pool then has no holders, and its only peak is that of the whole run.
   bool tells_only_totals = false;
   // The likely reason, when its pool has reported nothing.
   const char* why_unseen = nullptr;

@@ -28,12 +28,20 @@ template <class Visit>
   }
 }
 
+bool has_jaxs_blocks(const capture::Summary& process) {
+  return std::ranges::any_of(process.devices, [&](const auto& device) {
+    return process.pools_on(device.first).contains(format::Pool::jax) &&
+           !process.has_pool_totals(format::in_use_of(device.first));
+  });
+}
+
 class LoopFinder {
  public:
   explicit LoopFinder(const capture::Summary& process)
       : process_(process),
         tail_(process, ProcessLog::From::last_segment),
         phases_(process),
+        has_jaxs_blocks_(has_jaxs_blocks(process)),
         loop_of_scope_(process.scopes.size() + 1, SIZE_MAX) {
     while (tail_.step() != ProcessLog::Step::end) tail_.advance();
     found_.step = choose_step(process, tail_.totals().scopes());
@@ -79,7 +87,13 @@ class LoopFinder {
   }
   bool is_work(ScopeId scope) const {
     return record(scope).is_inferred || record(scope).rank == StepRank::chosen ||
-           format::is_named_like_work(record(scope).name);
+           format::is_named_like_work(record(scope).name) ||
+           (scope == found_.step && has_jaxs_blocks_ &&
+            (record(scope).name.starts_with("jit_") || record(scope).name.starts_with("pmap_")));
+  }
+  // XLA has one for each operator and compilation, whose calls come from all over the program.
+  bool is_xlas_range(const capture::ScopeRecord& scope) const {
+    return has_jaxs_blocks_ && scope.name.starts_with("Xla");
   }
   bool is_step_sure() const { return found_.step != ScopeId::none && is_work(found_.step); }
 
@@ -104,7 +118,7 @@ class LoopFinder {
       const ScopeId scope{number};
       const capture::ScopeRecord& own = record(scope);
       const bool is_inside = is_covered_[static_cast<uint32_t>(own.parent)];
-      const bool is_chore = format::is_named_like_a_chore(own.name);
+      const bool is_chore = format::is_named_like_a_chore(own.name) || is_xlas_range(own);
       is_covered_[number] =
           is_inside || is_chore || own.is_inferred || ended(scope) >= kFewestSteps;
       const uint64_t fewest = is_work(scope) ? kFewestJudged : kFewestSteps;
@@ -304,6 +318,7 @@ class LoopFinder {
   const capture::Summary& process_;
   ProcessLog tail_;
   const PhaseScopes phases_;
+  const bool has_jaxs_blocks_;
   ProcessLoops found_;
   std::vector<Candidate> candidates_;
   // By scope number. Of PyTorch's step it is inference, and training is the one before.
