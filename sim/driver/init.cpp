@@ -136,6 +136,16 @@ CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
   return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+// The built-in cards' names, between spaces.
+const char* gpumem_sim_cards() {
+  static const std::string keys = [] {
+    std::string all;
+    for (const sim::Profile& card : sim::built_in_profiles()) all.append(card.key).append(" ");
+    return all;
+  }();
+  return keys.c_str();
+}
+
 // 0 if `spec` is a good GPU[xN]; else `message` gets one line that says why not.
 int gpumem_sim_check(const char* spec, char* message, size_t size) noexcept try {
   std::string problem;
