@@ -41,7 +41,8 @@ bool is_in_framework(const Frame& frame) {
   const std::string library = frame.library.value_or("");
   return library.starts_with("libtorch") || library.starts_with("libc10") ||
          library.starts_with("libtensorflow") || library.starts_with("_pywrap") ||
-         library.starts_with("libffi") || library.starts_with("_ctypes.");
+         library.starts_with("libffi") || library.starts_with("_ctypes.") ||
+         library.starts_with("_asyncio.");
 }
 
 // Beside Python, native code is the user's own only if it was built with its lines.
