@@ -250,7 +250,7 @@ def test_a_session_that_saw_no_gpu_does_not_pass(suite, body, workers):
 
 def test_it_reads_sizes_as_the_command_does(record, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "python")
-    from gpumem.pytest_plugin._sizes import parse_size
+    from gpumem._sizes import parse_size
 
     capture = record.script("alloc", 1)
     typed = ["1", " 2 B", "1.5 GiB", "2GB", "2g", "3kb", "3Ki", ".5m", "7.", "0.1k", "1P", "1.0"]

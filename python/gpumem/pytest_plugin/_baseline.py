@@ -11,8 +11,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from gpumem._sizes import both_sizes, human_size, parse_device, parse_size
 from gpumem.pytest_plugin._measure import Figures
-from gpumem.pytest_plugin._sizes import both_sizes, human_size, parse_device, parse_size
 
 SCHEMA = "gpumem.test-baseline/1"
 _LARGEST_FILE = 256 << 20

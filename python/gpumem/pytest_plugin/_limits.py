@@ -8,8 +8,8 @@ from typing import Any, Callable
 
 import pytest
 
+from gpumem._sizes import both_sizes, human_size, parse_device, parse_size
 from gpumem.pytest_plugin._measure import Figures
-from gpumem.pytest_plugin._sizes import both_sizes, human_size, parse_device, parse_size
 
 
 def _per_device(size: object, device: object = None) -> tuple[int, str | None]:

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
+from gpumem._sizes import human_size
 from gpumem.pytest_plugin import _baseline, _limits
 from gpumem.pytest_plugin._baseline import Baseline, Tolerance
 from gpumem.pytest_plugin._launch import simulated_gpu
 from gpumem.pytest_plugin._measure import Figures, Meter
-from gpumem.pytest_plugin._sizes import human_size
 
 _Wrapper = Generator[None, Any, None]
 
