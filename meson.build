@@ -74,6 +74,8 @@ gpumem = executable(
   install: true,
 )
 
+subdir('share')
+
 if get_option('tests')
   subdir('test')
 endif

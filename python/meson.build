@@ -2,5 +2,5 @@
 install_subdir(
   'gpumem',
   install_dir: get_option('wheel') ? python.get_install_dir() : get_option('datadir') / 'gpumem/python',
-  exclude_directories: ['__pycache__', 'pytest_plugin/__pycache__'],
+  exclude_directories: ['__pycache__', '_notebook/__pycache__', 'pytest_plugin/__pycache__'],
 )

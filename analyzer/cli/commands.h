@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/cli/command_table.h"
 #include "analyzer/cli/run_options.h"
 #include "analyzer/gates/options.h"
 
@@ -112,6 +113,23 @@ struct HollowOptions {
   std::string python = "python3";
 };
 int hollow(const HollowOptions& options);
+
+struct KernelOptions {
+  RunOptions run;
+  std::optional<std::string> python;
+  std::optional<std::string> name;
+  std::optional<std::string> prefix;
+  bool starts = false;
+};
+int kernel(const KernelOptions& options);
+// For the notebook's magic, which writes to its standard input.
+int report_cell();
+
+std::vector<std::string> shells();
+int completion(const std::string& shell);
+// For the scripts that `completion` prints. The last word is the one that is being typed.
+int complete(const CommandTable& table, std::span<const std::string> words);
+int write_manual(const CommandTable& table, const std::string& folder);
 
 int pack(const std::vector<std::string>& folders);
 

@@ -7,103 +7,14 @@
 #include "analyzer/base/io.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/cli/commands.h"
+#include "analyzer/cli/option_groups.h"
 #include "analyzer/launch/world.h"
-#include "gpumem/format/options.h"
 #include "gpumem/format/shared_counters.h"
 
 namespace gpumem::cli {
 namespace {
 
 constexpr int kBadInput = 2;
-
-std::string not_empty(const std::string& given) {
-  return given.empty() ? "the value is empty" : "";
-}
-
-// CLI11 would read an empty value as none at all.
-CLI::Option* add_text(CLI::App& command, const std::string& name, std::optional<std::string>& value,
-                      const std::string& type, const std::string& help) {
-  return command.add_option(name, value, help)->type_name(type)->check(not_empty);
-}
-
-void add_output(CLI::App& command, std::string& format, const std::vector<std::string>& formats,
-                std::string& file) {
-  command.add_option("--format", format, "The format (default: text)")
-      ->transform(CLI::IsMember(formats, CLI::ignore_case));
-  command.add_option("-o,--output", file, "Write to FILE")->type_name("FILE");
-}
-
-void add_expectations(CLI::App& command, gates::Options& gates, const std::string& group) {
-  const auto add = [&](const char* name, std::vector<std::string>& patterns, const char* help) {
-    command.add_option(name, patterns, help)
-        ->type_name("PATTERN")
-        ->allow_extra_args(false)
-        ->check(not_empty)
-        ->group(group);
-  };
-  add("--expect-failure", gates.expect_failure,
-      "A child whose program or argument matches may fail; '*' for any");
-  add("--expect-daemon", gates.expect_daemon,
-      "One that matches may be left running, if it uses no GPU");
-}
-
-void add_gates(CLI::App& command, gates::Options& gates) {
-  const std::vector<CLI::Option*> options{
-      add_text(command, "--max-peak", gates.max_peak, "SIZE",
-               "The most that a device's peak may be"),
-      add_text(command, "--max-in-use", gates.max_in_use, "SIZE",
-               "The same, for what a pool hands out"),
-      add_text(command, "--max-leak", gates.max_leak, "SIZE", "The most that may never be freed"),
-      add_text(command, "--max-growth", gates.max_growth, "SIZE", "The most that a step may add"),
-      add_text(command, "--baseline", gates.baseline, "FILE",
-               "Allow no more than this baseline or saved report"),
-      add_text(command, "--tolerance", gates.tolerance, "2%|SIZE",
-               "How much more than the baseline to allow (default: 0)"),
-      command.add_flag("--update-baseline", gates.update_baseline, "Write the baseline instead"),
-      add_text(command, "--budget", gates.budget, "FILE",
-               "Limits by device, scope and library, in YAML or JSON"),
-      add_text(command, "--warmup", gates.warmup, "N", "Judge the peak after the first N steps"),
-      command.add_flag("--strict", gates.strict, "Do not judge a simulated run that has a caveat"),
-      command.add_option("--accept", gates.accept, "A caveat that --strict lets pass")
-          ->type_name("FILE:LINE|WORDS")
-          ->allow_extra_args(false)
-          ->check(not_empty)};
-  for (CLI::Option* option : options) option->group("Gates");
-  add_expectations(command, gates, "Gates");
-}
-
-// The parser is never shown the program (see split_off_program), so it cannot name it by itself.
-class UsageWithProgram : public CLI::Formatter {
- public:
-  std::string make_usage(const CLI::App* /*command*/, std::string name) const override {
-    return fmt::format("Usage: {} [OPTIONS] [--] PROGRAM [ARG...]\n", name);
-  }
-};
-
-// Those that `fit` has too.
-void add_run_options(CLI::App& command, RunOptions& run) {
-  command.formatter(std::make_shared<UsageWithProgram>());
-  for (const LaunchOption& option : kLaunchOptions)
-    add_text(command, option.flag, run.*option.field, option.value_name, option.help);
-  command
-      .add_option("--read-back", run.read_backs,
-                  "What that line reads from a simulated GPU: 1.0, int:7 or 1.0x50,0")
-      ->type_name("FILE:LINE=VALUE")
-      ->allow_extra_args(false);
-  for (const format::Option& option : format::kOptions) {
-    if (option.value_name == nullptr) {
-      command.add_flag_callback(
-          option.flag, [&value = run.for_shim[option.flag]] { value = "on"; }, option.help);
-      continue;
-    }
-    add_text(command, option.flag, run.for_shim[option.flag], option.value_name,
-             option.default_value != nullptr
-                 ? fmt::format("{} (default: {})", option.help, option.default_value)
-                 : option.help);
-  }
-  command.add_flag("--log-placement")
-      ->description("Log where each operation runs, to standard error or =FILE");
-}
 
 // The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
 // flag's value as a truth value.
@@ -133,10 +44,16 @@ class CommandLine {
     define_doctor();
     define_calibrate();
     define_hollow();
+    define_kernel();
     add("pack", "Compress a finished capture, as run does", [this] { return pack(packed_); })
         .add_option("CAPTURE", packed_, "Capture folders")
         ->required();
     add("preload-path", "Print the shim's path, for LD_PRELOAD", preload_path);
+    add("completion", "Print the script that completes gpumem's words in a shell",
+        [this] { return completion(shell_); })
+        .add_option("SHELL", shell_, "The shell")
+        ->transform(CLI::IsMember(shells(), CLI::ignore_case))
+        ->required();
   }
 
   int execute(std::vector<std::string> arguments) {
@@ -146,11 +63,16 @@ class CommandLine {
     try {
       if (name == "--source-lines") return source_lines(std::span(arguments).subspan(1));
       if (name == "--unpack") return unpack();
+      if (name == "--cell") return report_cell();
+      if (name == "--complete") return complete(table_of(app_), std::span(arguments).subspan(1));
+      if (name == "--manual" && arguments.size() == 2)
+        return write_manual(table_of(app_), arguments[1]);
       if (name == "--start-ranks")
         return launch::start_ranks({arguments.begin() + 1, arguments.end()});
       if (action == actions_.end() && !name.starts_with('-')) throw unknown_command(name);
       if (name == "run" || name == "fit")
         split_off_program(arguments, name == "run" ? run_ : fit_.run);
+      if (name == "kernel") split_off_program(arguments, kernel_.run);
       std::ranges::reverse(arguments);
       app_.parse(arguments);
       if (action == actions_.end()) throw unknown_command(name);
@@ -277,7 +199,7 @@ class CommandLine {
   void define_info() {
     CLI::App& command =
         add("info", "Print a running process's counters as JSON", [this] { return info(info_); });
-    add_text(command, "DEVICE", info_.device, "", "One device, such as GPU:0 (default: all)");
+    add_text(command, "DEVICE", info_.device, "DEVICE", "One device, such as GPU:0 (default: all)");
     command.add_option("--pid", info_.pid, "The process")->required()->type_name("PID");
   }
 
@@ -285,8 +207,10 @@ class CommandLine {
     CLI::App& command =
         add("control", "Change a running process", [this] { return control(control_); });
     command.add_option("REQUEST", control_.request, "reset-peak [DEVICE], or placement on|off")
+        ->type_name("reset-peak|placement")
         ->required();
-    add_text(command, "ARGUMENT", control_.argument, "", "The DEVICE (default: all), or on|off");
+    add_text(command, "ARGUMENT", control_.argument, "DEVICE|on|off",
+             "The DEVICE (default: all), or on|off");
     command.add_option("--pid", control_.pid, "The process")->required()->type_name("PID");
   }
 
@@ -339,6 +263,26 @@ class CommandLine {
         ->check(not_empty);
   }
 
+  void define_kernel() {
+    CLI::App& command = add("kernel", "Install a Jupyter kernel that runs under gpumem",
+                            [this] { return kernel(kernel_); });
+    add_text(command, "--python", kernel_.python, "PROGRAM",
+             "A Python that has ipykernel (default: python3)");
+    add_text(command, "--name", kernel_.name, "NAME",
+             "The kernel's name (default: gpumem, or gpumem-GPU if simulated)");
+    add_text(command, "--prefix", kernel_.prefix, "DIR",
+             "Install it under that prefix, such as an environment, and not for the user");
+    for (const LaunchOption& option : kLaunchOptions) {
+      if (option.suits_kernel)
+        add_text(command, option.flag, kernel_.run.*option.field, option.value_name, option.help);
+    }
+    add_recording_options(command, kernel_.run);
+    // It would take the end of a cell for a block's last use.
+    command.remove_option(command.get_option("--advise"));
+    // What the installed kernel gives, before its own command.
+    command.add_flag("--start", kernel_.starts)->group("");
+  }
+
   // The parser never sees the program's arguments, so it cannot reinterpret any.
   void split_off_program(std::vector<std::string>& arguments, RunOptions& options) {
     const CLI::App* command = app_.get_subcommand(arguments[0]);
@@ -380,7 +324,9 @@ class CommandLine {
   DoctorOptions doctor_;
   CalibrateOptions calibrate_;
   HollowOptions hollow_;
+  KernelOptions kernel_;
   std::vector<std::string> packed_;
+  std::string shell_;
 };
 
 }  // namespace

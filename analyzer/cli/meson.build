@@ -1,4 +1,9 @@
+# Those that include CLI11 come first, so that they are compiled as one.
 command_sources = files(
+  'command_table.cpp',
+  'main.cpp',
+  'option_groups.cpp',
+
   'calibrate.cpp',
   'check.cpp',
   'control.cpp',
@@ -8,7 +13,6 @@ command_sources = files(
   'fit.cpp',
   'hollow.cpp',
   'info.cpp',
-  'main.cpp',
   'metrics.cpp',
   'pack.cpp',
   'preload_path.cpp',
@@ -18,4 +22,19 @@ command_sources = files(
   'top.cpp',
   'trial.cpp',
   'unpack.cpp',
+
+  'cell.cpp',
+  'complete.cpp',
+  'kernel.cpp',
+  'manual.cpp',
+) + cell_sources
+
+scripts = {}
+foreach shell : ['bash', 'fish', 'zsh']
+  scripts += {shell: import('fs').read('../../share/completion/gpumem.' + shell)}
+endforeach
+command_sources += configure_file(
+  input: 'completion.cpp.in',
+  output: 'completion.cpp',
+  configuration: scripts,
 )

@@ -39,18 +39,19 @@ struct LaunchOption {
   std::optional<std::string> RunOptions::* field;
   const char* value_name;
   const char* help;
+  bool suits_kernel = false;
 };
 
 inline constexpr LaunchOption kLaunchOptions[] = {
     {"--simulate", &RunOptions::simulate, "GPU[xN]",
-     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ... or a profile's FILE"},
+     "Use no GPU, but simulate one: h100, a100-40gb, t4x2, ... or a profile's FILE", true},
     {"--values", &RunOptions::values, "typical|worst",
-     "What the simulator takes unknown values to be (default: typical)"},
+     "What the simulator takes unknown values to be (default: typical)", true},
     {"--world-size", &RunOptions::world_size, "N",
      "Simulate a job of N ranks by running only some of them"},
     {"--rank", &RunOptions::ranks, "R[,R...]", "The ranks of that job to run (default: 0)"},
     {"--memory-growth", &RunOptions::memory_growth, "on|off",
-     "Whether TensorFlow and JAX take memory as they need it"},
+     "Whether TensorFlow and JAX take memory as they need it", true},
     {"--timeout", &RunOptions::timeout, "SECONDS", "Stop the program after that long"},
     {"--steps", &RunOptions::steps, "N", "Stop the program after N steps"},
 };

@@ -13,8 +13,10 @@
 namespace gpumem::launch {
 namespace {
 
+Path commands_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+
 Path find_part(const Path& in_build_folder, const Path& installed) {
-  const Path here = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const Path here = commands_folder();
   const Path usual = (here / GPUMEM_LIBRARIES_FROM_COMMAND / installed).lexically_normal();
   for (const Path& candidate : {here / in_build_folder, usual}) {
     if (exists(candidate)) return candidate;
@@ -22,10 +24,15 @@ Path find_part(const Path& in_build_folder, const Path& installed) {
   throw Error("{} is missing; install gpumem again", usual.string());
 }
 
-std::optional<std::string> simulators_objection(const std::string& gpu) {
+void* simulators_function(const char* name) {
   void* library = dlopen((simulator_folder() / "libcuda.so.1").c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* check = library != nullptr ? dlsym(library, "gpumem_sim_check") : nullptr;
-  if (check == nullptr) throw Error("cannot load the simulator: {}", dlerror());
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) throw Error("cannot load the simulator: {}", dlerror());
+  return function;
+}
+
+std::optional<std::string> simulators_objection(const std::string& gpu) {
+  void* check = simulators_function("gpumem_sim_check");
   std::array<char, 1024> message{};
   const int status = reinterpret_cast<int (*)(const char*, char*, size_t)>(check)(
       gpu.c_str(), message.data(), message.size());
@@ -54,11 +61,24 @@ Path simulator_folder() { return find_part("sim/libcuda.so.1", "sim/libcuda.so.1
 
 Path probe_path(const std::string& name) { return find_part("analyzer/doctor/" + name, name); }
 
+std::optional<Path> python_package_folder() {
+  for (const char* place : {"python", "share/gpumem/python"}) {
+    const Path folder = commands_folder().parent_path() / place;
+    if (exists(folder / "gpumem/py.typed")) return folder;
+  }
+  return std::nullopt;
+}
+
 void check_simulated_gpu(const std::string& gpu) {
   const std::optional<Path> file = profile_file_in(gpu);
   if (file) set_variable(kProfileVariable, read_profile(*file));
   if (const auto problem = simulators_objection(gpu))
     throw Error("{}{}", file ? file->string() + ": " : "", *problem);
+}
+
+std::vector<std::string> simulated_cards() {
+  const auto cards = reinterpret_cast<const char* (*)()>(simulators_function("gpumem_sim_cards"));
+  return split(trimmed(cards()), ' ');
 }
 
 std::string simulated_name(const std::string& gpu) {

@@ -38,3 +38,16 @@ __all__ = [
     "set_log_device_placement",
     "tidy",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext gpumem` calls."""
+    from gpumem import _notebook
+
+    _notebook.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from gpumem import _notebook
+
+    _notebook.unload(shell)

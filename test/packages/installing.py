@@ -1,7 +1,6 @@
 """Each way to install gpumem, into a folder outside the checkout."""
 
 import functools
-import json
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, SOURCES, environment, execute, output_of, parse_report, words
+from harness import ROOT, SOURCES, environment, execute, output_of, parse_report, words
+from outside import meson_install
 
 SYSTEM_PATH = "/usr/bin:/bin"
 
@@ -136,12 +136,7 @@ def tarball(folder):
 
 
 def meson(folder):
-    staged = folder.parent / "staged"
-    output_of("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", staged)
-    options = json.loads(output_of("meson", "introspect", "--buildoptions", BUILD))
-    [prefix] = [option["value"] for option in options if option["name"] == "prefix"]
-    Path(f"{staged}{prefix}").rename(folder)
-    return with_python_path(folder)
+    return with_python_path(meson_install(folder))
 
 
 def build(installation, folder, source, *options, compiler="c++"):
