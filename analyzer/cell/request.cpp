@@ -1,5 +1,7 @@
 #include "analyzer/cell/request.h"
 
+#include <algorithm>
+
 #include "analyzer/base/strings.h"
 #include "analyzer/document/json.h"
 
@@ -34,6 +36,14 @@ void name_cells(const std::vector<Source>& cells, capture::Capture& capture) {
       function = trimmed(cell.lines[line - 1]);
   };
   for (capture::Summary& process : capture.processes) {
+    for (capture::StackRecord& stack : process.stacks) {
+      const auto outermost =
+          std::find_if(stack.python.rbegin(), stack.python.rend(), [&](auto call) {
+            return by_file.contains(process.python_frames[call.number].file.value_or(""));
+          });
+      if (outermost != stack.python.rend())
+        stack.python.erase(outermost.base(), stack.python.end());
+    }
     for (report::Frame& frame : process.python_frames) {
       if (frame.file) rename(*frame.file, frame.line.value_or(0), frame.function);
     }

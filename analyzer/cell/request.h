@@ -23,6 +23,7 @@ struct Request {
 Request read_request(const Path& path);
 
 // A cell's file gets its name, and a frame at a cell's top level is called by its line's text.
+// The frames of whatever ran the cell are left out.
 void name_cells(const std::vector<Source>& cells, capture::Capture& capture);
 
 }  // namespace gpumem::cell

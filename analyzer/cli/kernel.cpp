@@ -14,6 +14,7 @@
 #include "analyzer/launch/helper_process.h"
 #include "analyzer/launch/installation.h"
 #include "analyzer/launch/output_folder.h"
+#include "analyzer/launch/profile_file.h"
 #include "analyzer/launch/program.h"
 #include "analyzer/launch/read_backs.h"
 #include "analyzer/launch/scratch.h"
@@ -110,8 +111,8 @@ void check_python_has(const Path& python, const std::string& module, const std::
 }
 
 std::vector<std::string> kernel_command(RunOptions run, const Path& python) {
-  // The kernel starts in its notebook's folder.
-  if (run.simulate && run.simulate->find_first_of("./") != std::string::npos)
+  // The kernel starts in its notebook's folder, so a profile's file needs its whole path.
+  if (run.simulate && format::variable(launch::kProfileVariable) != nullptr)
     run.simulate = absolute(Path(*run.simulate));
   std::vector<std::string> words{std::filesystem::read_symlink("/proc/self/exe"), "kernel"};
   for (const LaunchOption& option : kLaunchOptions) {
@@ -155,6 +156,7 @@ int kernel(const KernelOptions& options) {
   if (options.starts) return start_kernel(run);
   if (!run.command.empty())
     throw Error("{} is not an option; name a Python with --python", run.command[0]);
+  unsetenv(launch::kProfileVariable);
   export_kernel_options(run);
   Path python;
   try {

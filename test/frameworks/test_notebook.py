@@ -16,6 +16,7 @@ from harness import (
     execute,
     existing,
     output_of,
+    profile,
     wait_until,
 )
 from notebooks import PYTHON, Jupyter
@@ -148,3 +149,25 @@ def test_a_kernel_that_could_not_work_is_not_installed(tmp_path):
         assert_refused(execute(GPUMEM, "kernel", "--prefix", tmp_path, *options), 2, cause)
     assert list(theirs.parents[1].iterdir()) == [theirs.parent]
     assert theirs.read_text() == '{"argv": ["python"]}'
+
+
+def test_a_kernel_finds_its_profile_from_any_folder(tmp_path):
+    (tmp_path / "mine").write_text("like: t4\n")
+    output_of(
+        *[GPUMEM, "kernel", "--python", existing(PYTHON), "--simulate", "minex2", "--prefix", "."],
+        cwd=tmp_path,
+    )
+    spec = json.loads((tmp_path / "share/jupyter/kernels/gpumem-minex2/kernel.json").read_text())
+    assert f"{tmp_path}/minex2" in spec["argv"]
+
+
+def test_in_a_terminal_a_stack_ends_at_its_cell(capture, tmp_path):
+    (tmp_path / "start.py").write_text(
+        "from IPython.terminal.interactiveshell import TerminalInteractiveShell as Shell\n"
+        f"for cell in {[SETUP + '%load_ext gpumem', '%%gpumem' + chr(10) + 'x = allocate(3)']}:\n"
+        "    Shell.instance().run_cell(cell, store_history=True)\n"
+    )
+    env = {"HOME": tmp_path, "PYTHONPATH": ROOT / "python"}
+    lines = profile(capture, existing(PYTHON), tmp_path / "start.py", env=env).stdout.splitlines()
+    assert lines[-3] == "Left behind in GPU:0: 3 MiB"
+    assert lines[-1].split() == ["from", "In", "[2]:2", "x", "=", "allocate(3)"]
