@@ -1,5 +1,6 @@
 #include "shim/stacks/frame_rule.h"
 
+#include <limits>
 #include <optional>
 
 #include "shim/loader/loaded_object.h"
@@ -7,10 +8,11 @@
 namespace gpumem::shim {
 namespace {
 
-// DWARF's numbers for the registers, and the encodings of pointers that linkers use.
-constexpr uint64_t kFramePointer = 6;
-constexpr uint64_t kStackPointer = 7;
-constexpr uint64_t kReturnAddress = 16;
+using processor::kFramePointer;
+using processor::kReturnAddress;
+using processor::kStackPointer;
+
+// The encodings of pointers that linkers use.
 constexpr uint8_t kUnsigned4 = 0x03;
 constexpr uint8_t kSigned4 = 0x0b;
 constexpr uint8_t kFromItself = 0x10;
@@ -57,10 +59,17 @@ struct Row {
   Saved return_address;
 };
 
+// What the instructions' distances are multiples of. On AArch64, GCC and Clang differ in both.
+struct Factors {
+  uint64_t code;
+  int64_t data;
+};
+
 // Runs call frame instructions, up to the row of one address.
 class RowFinder {
  public:
-  RowFinder(uintptr_t start, uintptr_t wanted) : location_(start), wanted_(wanted) {}
+  RowFinder(Factors factors, uintptr_t start, uintptr_t wanted)
+      : factors_(factors), location_(start), wanted_(wanted) {}
 
   // False at an instruction that it does not know.
   bool run(Reader in, const uint8_t* end) {
@@ -73,15 +82,15 @@ class RowFinder {
   const Row& row() const { return row_; }
 
  private:
-  static constexpr int64_t kDataFactor = -8;
-
+  void advance(uint64_t distance) { location_ += distance * factors_.code; }
   void save(uint64_t number, Saved saved) {
     if (number == kFramePointer) row_.frame_pointer = saved;
     if (number == kReturnAddress) row_.return_address = saved;
     if (number == kStackPointer) row_.base = UINT64_MAX;
   }
   void save_at(uint64_t number, Reader& in, bool is_signed) {
-    save(number, {Saved::How::at_offset, static_cast<int64_t>(in.number(is_signed)) * kDataFactor});
+    save(number,
+         {Saved::How::at_offset, static_cast<int64_t>(in.number(is_signed)) * factors_.data});
   }
   void restore(uint64_t number) {
     save(number, number == kFramePointer ? initial_.frame_pointer : initial_.return_address);
@@ -89,15 +98,16 @@ class RowFinder {
 
   bool step(Reader& in) {
     const auto code = in.fixed<uint8_t>();
-    if (code >> 6 == 1) location_ += code & 0x3f;
+    if (code >> 6 == 1) advance(code & 0x3f);
     if (code >> 6 == 2) save_at(code & 0x3f, in, false);
     if (code >> 6 == 3) restore(code & 0x3f);
     if (code >> 6 != 0) return true;
     switch (code) {
-      case 0x00: break;
-      case 0x02: location_ += in.fixed<uint8_t>(); break;
-      case 0x03: location_ += in.fixed<uint16_t>(); break;
-      case 0x04: location_ += in.fixed<uint32_t>(); break;
+      case 0x00:         // nop
+      case 0x2d: break;  // AARCH64_negate_ra_state: the walker takes off any signature
+      case 0x02: advance(in.fixed<uint8_t>()); break;
+      case 0x03: advance(in.fixed<uint16_t>()); break;
+      case 0x04: advance(in.fixed<uint32_t>()); break;
       case 0x05:  // offset_extended
       case 0x11: save_at(in.number(), in, code == 0x11); break;
       case 0x06: restore(in.number()); break;
@@ -119,7 +129,7 @@ class RowFinder {
       case 0x0e: row_.offset = static_cast<int64_t>(in.number()); break;
       case 0x0d: row_.base = in.number(); break;
       case 0x12: row_.base = in.number(); [[fallthrough]];  // def_cfa_sf
-      case 0x13: row_.offset = in.signed_number() * kDataFactor; break;
+      case 0x13: row_.offset = in.signed_number() * factors_.data; break;
       case 0x0f:  // def_cfa_expression
         row_.base = UINT64_MAX;
         in.skip_block();
@@ -135,6 +145,7 @@ class RowFinder {
     return true;
   }
 
+  Factors factors_;
   uintptr_t location_;
   uintptr_t wanted_;
   Row row_;
@@ -164,17 +175,19 @@ const uint8_t* find_entry(const uint8_t* index, uintptr_t address) {
   return after == lines.begin() ? nullptr : index + after[-1].entry;
 }
 
-// Leaves the reader at the common entry's instructions. False unless it is an ordinary one.
-bool read_common_entry(Reader& in) {
+// Leaves the reader at the common entry's instructions. Nothing unless it is an ordinary one.
+std::optional<Factors> read_common_entry(Reader& in) {
   const auto version = in.fixed<uint8_t>();
-  const std::string_view extras(reinterpret_cast<const char*>(in.next));
+  std::string_view extras(reinterpret_cast<const char*>(in.next));
   in.next += extras.size() + 1;
+  if (extras.ends_with('B')) extras.remove_suffix(1);  // it signs with AArch64's second key
   if ((version != 1 && version != 3) || !extras.starts_with('z') || !extras.ends_with('R') ||
-      extras.find_first_not_of("zPLR") != extras.npos || in.number() != 1 ||
-      in.signed_number() != -8 || in.number() != kReturnAddress)
-    return false;
+      extras.find_first_not_of("zPLR") != extras.npos)
+    return std::nullopt;
+  const Factors factors{in.number(), in.signed_number()};
+  if (in.number() != kReturnAddress) return std::nullopt;
   in.skip_block();
-  return in.next[-1] == (kFromItself | kSigned4);
+  return in.next[-1] == (kFromItself | kSigned4) ? std::optional(factors) : std::nullopt;
 }
 
 std::optional<Row> find_row(const uint8_t* entry, uintptr_t address) {
@@ -184,12 +197,13 @@ std::optional<Row> find_row(const uint8_t* entry, uintptr_t address) {
   Reader common{entry + 4 - own.fixed<uint32_t>()};
   const auto common_length = common.fixed<uint32_t>();
   const uint8_t* common_end = common.next + common_length;
-  if (common.fixed<uint32_t>() != 0 || !read_common_entry(common)) return std::nullopt;
+  const auto factors = common.fixed<uint32_t>() == 0 ? read_common_entry(common) : std::nullopt;
+  if (!factors) return std::nullopt;
 
   const uintptr_t start = reinterpret_cast<uintptr_t>(entry + 8) + own.fixed<int32_t>();
   if (address - start >= own.fixed<uint32_t>()) return std::nullopt;
   own.skip_block();
-  RowFinder finder(start, address);
+  RowFinder finder(*factors, start, address);
   if (!finder.run(common, common_end)) return std::nullopt;
   finder.begin_function();
   return finder.run(own, entry + 4 + length) ? std::optional(finder.row()) : std::nullopt;
@@ -210,17 +224,25 @@ FrameRule frame_rule(uintptr_t return_address) {
   const auto in_words = [](int64_t bytes, int64_t most) {
     return bytes > 0 && bytes % 8 == 0 && bytes / 8 <= most;
   };
-  const Saved& saved = row->frame_pointer;
-  if (row->return_address.how != How::at_offset || row->return_address.offset != -8 ||
-      (row->base != kStackPointer && row->base != kFramePointer) ||
-      !in_words(row->offset, UINT16_MAX) ||
-      (saved.how != How::unchanged &&
-       (saved.how != How::at_offset || !in_words(-saved.offset, UINT8_MAX) ||
-        -saved.offset > row->offset)))
-    return {};
-  return {static_cast<uint16_t>(row->offset / 8), static_cast<uint8_t>(-saved.offset / 8),
-          row->base == kStackPointer ? FrameRule::Kind::from_stack_pointer
-                                     : FrameRule::Kind::from_frame_pointer};
+  // 0 unless it lies within the frame.
+  const auto depth_of = [&](const Saved& saved) {
+    using processor::SavedDepth;
+    const bool fits = saved.how == How::at_offset && -saved.offset <= row->offset &&
+                      in_words(-saved.offset, std::numeric_limits<SavedDepth>::max());
+    return static_cast<SavedDepth>(fits ? -saved.offset / 8 : 0);
+  };
+  FrameRule rule{static_cast<uint16_t>(row->offset / 8), depth_of(row->frame_pointer),
+                 row->base == kStackPointer ? FrameRule::Kind::from_stack_pointer
+                                            : FrameRule::Kind::from_frame_pointer};
+#if !defined(__x86_64__)
+  rule.return_address_words = std::max<uint16_t>(depth_of(row->return_address), 1);
+#endif
+  const bool is_ordinary =
+      (row->base == kStackPointer || row->base == kFramePointer) &&
+      in_words(row->offset, UINT16_MAX) &&
+      depth_of(row->return_address) == rule.return_address_words &&
+      (row->frame_pointer.how == How::unchanged || rule.frame_pointer_words != 0);
+  return is_ordinary ? rule : FrameRule();
 }
 
 }  // namespace gpumem::shim

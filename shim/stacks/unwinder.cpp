@@ -80,7 +80,7 @@ void prepare_backtrace() {
 void load_unwinder() {
   if (begun.exchange(true)) return;
   const KeepThreadState keep_thread_state;
-  fast_backtrace = load_libunwind();
+  if (kUsesLibunwind) fast_backtrace = load_libunwind();
   if (fast_backtrace == nullptr) prepare_backtrace();
   dlerror();
 }

@@ -49,9 +49,6 @@ uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
 }
 
 [[gnu::no_sanitize_address]] bool Walker::walk(Trace& trace, RuleSource rule_of) {
-#if !defined(__x86_64__)
-  return false;
-#endif
   const uintptr_t own_frame = key_of(__builtin_frame_address(0));
   if (own_stack.high == 0 || known_.empty()) [[unlikely]] {
     if (own_stack.high == 0) own_stack = find_own_stack(own_frame);
@@ -62,11 +59,12 @@ uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
   if (own_frame < own_stack.low || own_frame >= stack_end) return false;
 
   uintptr_t frame_pointer = word_at(own_frame);
-  uintptr_t stack_pointer = own_frame + 16;
+  uintptr_t stack_pointer = key_of(GPUMEM_CALLERS_STACK());
+  uintptr_t return_slot = own_frame + 8;
   Known* known = known_.data();
   uint32_t below = 0;
   for (size_t size = 0;;) {
-    const uintptr_t address = word_at(stack_pointer - 8);
+    const uintptr_t address = processor::without_signature(word_at(return_slot));
     uint32_t number = known[below].above;
     if (known[number].address != address) [[unlikely]] {
       const uint32_t* found = numbers_.find(address);
@@ -87,11 +85,12 @@ uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
       above = frame_pointer + uintptr_t{8} * rule.words;
     }
     if (above >= stack_end) return false;
-    // With no branch: where it was not saved, this reads the return address in vain.
-    const uintptr_t saved =
-        word_at(above - uintptr_t{8} * std::max<uint8_t>(rule.frame_pointer_words, 1));
+    // With no branch: where it was not saved, this reads the frame's top word in vain.
+    const uintptr_t saved = word_at(
+        above - uintptr_t{8} * std::max<processor::SavedDepth>(rule.frame_pointer_words, 1));
     frame_pointer = rule.frame_pointer_words != 0 ? saved : frame_pointer;
     stack_pointer = above;
+    return_slot = above - uintptr_t{8} * rule.return_address_words;
     below = number;
   }
 }

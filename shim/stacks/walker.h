@@ -1,6 +1,6 @@
-// Takes one thread's native stacks quickly, on x86-64. It keeps each return address's FrameRule,
-// and which address came above it last time. That guess is nearly always right, so the next frame's
-// rule is at hand before its address has been read; the address is still read, and compared.
+// Takes one thread's native stacks quickly. It keeps each return address's FrameRule, and which
+// address came above it last time. That guess is nearly always right, so the next frame's rule is
+// at hand before its address has been read; the address is still read, and compared.
 #pragma once
 
 #include "gpumem/base/flat_map.h"

@@ -12,7 +12,6 @@
 
 using namespace gpumem::shim;
 
-#if defined(__x86_64__)
 namespace {
 
 struct Tally {
@@ -103,4 +102,3 @@ TEST_CASE("the walker reads nothing beyond the stack, whatever a rule says") {
   Trace trace;
   CHECK_FALSE(Walker().walk(trace, [](uintptr_t) { return wrong; }));
 }
-#endif

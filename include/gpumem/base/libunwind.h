@@ -7,6 +7,13 @@
 
 namespace gpumem {
 
+// On AArch64, the releases that distributions have stop at a signed return address.
+#if defined(__x86_64__)
+inline constexpr bool kUsesLibunwind = true;
+#else
+inline constexpr bool kUsesLibunwind = false;
+#endif
+
 inline constexpr const char* kSystemLibunwind = "libunwind.so.8";
 
 // The wheel and the tarball have their own, which comes first. `neighbour` is the absolute path of
