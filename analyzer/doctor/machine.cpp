@@ -4,6 +4,7 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/doctor/plan.h"
 #include "analyzer/launch/installation.h"
+#include "gpumem/base/libunwind.h"
 #include "gpumem/format/run_identity.h"
 #include "gpumem/format/shared_counters.h"
 #include "gpumem/format/staging.h"
@@ -152,6 +153,8 @@ Machine examine_machine(const Workspace& workspace) {
       check_temp_folder(workspace),
       check_simulator(),
   };
+  if (!kUsesLibunwind)
+    std::erase_if(machine.checks, [](const auto& check) { return check.subject == "libunwind"; });
   check_other_tools(machine.checks);
   return machine;
 }

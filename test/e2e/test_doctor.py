@@ -132,7 +132,8 @@ def test_what_is_missing_is_named_with_its_cost(tmp_path):
     foreign = {"NVTX_INJECTION64_PATH": "/opt/libother.so", "TMPDIR": tmp_path / "nowhere"}
     doctor = Diagnosis(env={"LD_LIBRARY_PATH": tmp_path, **foreign})
     doctor.says("Driver", "missing", "libcuda.so.1", "Install NVIDIA's driver")
-    doctor.says("libunwind", "missing", "slower backtrace")
+    if output_of("uname", "-m") == "x86_64\n":
+        doctor.says("libunwind", "missing", "slower backtrace")
     doctor.says("NVML", "missing", "nvidia-smi")
     doctor.says("Temp folder", "missing", tmp_path / "nowhere", "Set TMPDIR")
     doctor.says("Other tools", "warning", "/opt/libother.so", "scopes")
