@@ -2,6 +2,9 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <algorithm>
+#include <climits>
+
 #include "test/programs/support.h"
 
 namespace {
@@ -72,7 +75,9 @@ void allocate_while_unloading() {
 void allocate_on_tiny_stack() {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 32 << 10);
+  // AArch64 allows no less than 128 KiB.
+  const long size = std::max<long>(32 << 10, PTHREAD_STACK_MIN);
+  if (pthread_attr_setstacksize(&attributes, size) != 0) std::abort();
   pthread_t thread{};
   if (pthread_create(&thread, &attributes, allocate_on_thread, nullptr) != 0) std::abort();
   pthread_join(thread, nullptr);
