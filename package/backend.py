@@ -1,7 +1,8 @@
 """The build backend: meson-python, given NVIDIA's headers and a toolchain for an old glibc.
 
 The setting `toolchain` is `portable` (from conda-forge) or `system` (this machine's compiler and
-libraries). Without it, the first is tried and then the second.
+libraries). Without it, the first is tried and then the second. With `aarch64`, x86-64 builds a
+portable wheel for AArch64.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import mesonpy
 
 import carry
 import conda_forge
+import cross
 import nvidia_headers
 import toolchain
 
@@ -23,13 +25,13 @@ Settings = dict[str, Any]
 
 def choose_toolchain(settings: Settings) -> toolchain.Toolchain | None:
     choice = settings.pop("toolchain", None)
-    if choice not in (None, "portable", "system"):
-        sys.exit(f"gpumem: toolchain={choice} is not portable or system")
+    if choice not in (None, "portable", "system", "aarch64"):
+        sys.exit(f"gpumem: toolchain={choice} is not portable, system or aarch64")
     if choice != "system":
         try:
-            return toolchain.fetch()
+            return cross.fetch() if choice == "aarch64" else toolchain.fetch()
         except conda_forge.Unavailable as error:
-            if choice == "portable":
+            if choice is not None:
                 sys.exit(f"gpumem: {error}")
             print(f"gpumem: {error}", flush=True)
     print("gpumem: building with this machine's C++20 compiler and pkg-config", flush=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -36,7 +35,8 @@ def needs(binary: Path) -> list[str]:
 
 
 def copy_library(toolchain: Toolchain, name: str, copy: Path) -> None:
-    run(toolchain.tool("strip"), "--strip-unneeded", "-o", copy, toolchain.folder / "lib" / name)
+    original = toolchain.libraries / "lib" / name
+    run(toolchain.tool("strip"), "--strip-unneeded", "-o", copy, original)
 
 
 def search_only(binary: Path, folder: Path) -> None:
@@ -55,13 +55,17 @@ def carry_libraries(toolchain: Toolchain, prefix: Path) -> list[str]:
         run(toolchain.tool("strip"), "--strip-debug", binary)
         run("patchelf", "--remove-rpath", binary)
 
-    # Under a name of its own, so that a program that asks for libunwind.so.8 never gets it.
-    unwinder = private / CARRIED_UNWINDER
-    copy_library(toolchain, "libunwind.so.8", unwinder)
-    run("patchelf", "--remove-rpath", unwinder)
-    run("patchelf", "--set-soname", unwinder.name, unwinder)
+    guests = [binary for binary in ours if ".so" in binary.suffixes]
+    unwinders = ["libunwind.so.8"] if toolchain.machine == "x86_64" else []
+    for name in unwinders:
+        # Under a name of its own, so that a program that asks for libunwind.so.8 never gets it.
+        unwinder = private / CARRIED_UNWINDER
+        copy_library(toolchain, name, unwinder)
+        run("patchelf", "--remove-rpath", unwinder)
+        run("patchelf", "--set-soname", unwinder.name, unwinder)
+        guests.append(unwinder)
 
-    for guest in [unwinder, *(binary for binary in ours if ".so" in binary.suffixes)]:
+    for guest in guests:
         if needs(guest):
             sys.exit(f"gpumem: {guest.name} would load {needs(guest)} into the profiled program")
 
@@ -75,7 +79,7 @@ def carry_libraries(toolchain: Toolchain, prefix: Path) -> list[str]:
             if not (carried / name).exists():
                 copy_library(toolchain, name, carried / name)
                 waiting.append(carried / name)
-    return ["libunwind.so.8", *(library.name for library in carried.iterdir())]
+    return [*unwinders, *(library.name for library in carried.iterdir())]
 
 
 def source_of(unpacked: Path) -> str:
@@ -88,10 +92,9 @@ def source_of(unpacked: Path) -> str:
 
 
 def carry_licences(toolchain: Toolchain, libraries: list[str], folder: Path) -> None:
-    notice = ["gpumem carries this software, as conda-forge built it. Each folder has its licence."]
+    notice = ["gpumem carries this software, mostly from conda-forge. Each folder has its licence."]
     folder.mkdir()
-    for record in sorted((toolchain.folder / "conda-meta").glob("*.json")):
-        package = json.loads(record.read_text())
+    for _, package in sorted(toolchain.packages().items()):
         unpacked = Path(package["extracted_package_dir"])
         if package["name"] == "ccache":
             # For its copy of the GPL, which the LGPL and GCC's exception are additions to.
@@ -127,7 +130,7 @@ def make_portable(toolchain: Toolchain, wheel: Path, destination: Path) -> str:
         (data / "data/bin").rename(data / "scripts")
         carry_licences(toolchain, libraries, metadata / "licenses/third-party")
 
-        tag = f"py3-none-manylinux_{GLIBC.replace('.', '_')}_{platform.machine()}"
+        tag = f"py3-none-manylinux_{GLIBC.replace('.', '_')}_{toolchain.machine}"
         description = metadata / "WHEEL"
         description.write_text(re.sub("(?m)^Tag: .*", f"Tag: {tag}", description.read_text()))
         run(sys.executable, "-m", "wheel", "pack", "-d", destination, root)

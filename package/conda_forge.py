@@ -1,6 +1,6 @@
 """Installs packages from conda-forge into a folder, with no conda tool.
 
-python package/conda_forge.py FOLDER [--no-deps] PACKAGE=VERSION...
+python package/conda_forge.py FOLDER [--no-deps] [--aarch64] PACKAGE=VERSION...
 """
 
 from __future__ import annotations
@@ -31,7 +31,10 @@ def install(folder: Path, packages: list[str]) -> None:
 
 
 def main(folder: Path, arguments: list[str]) -> int:
-    packages = [word for word in arguments if word != "--no-deps"]
+    packages = [word for word in arguments if word not in ("--no-deps", "--aarch64")]
+    platform = rattler.Platform.current()
+    if "--aarch64" in arguments:
+        platform = rattler.Platform("linux-aarch64")
     channel = os.environ.get("GPUMEM_CONDA_FORGE") or "conda-forge"
     machine = {"__glibc": GLIBC, "__linux": "4.18", "__unix": "0"}
     # As for conda itself, this stands for a driver, without which no CUDA build is chosen.
@@ -44,11 +47,14 @@ def main(folder: Path, arguments: list[str]) -> int:
 
     async def solve_and_install() -> None:
         gateway = rattler.Gateway(cache_dir=cache.root() / "index")
-        records = await rattler.solve([channel], packages, gateway, virtual_packages=system)
+        records = await rattler.solve(
+            [channel], packages, gateway, [platform, "noarch"], virtual_packages=system
+        )
         if "--no-deps" in arguments:
             names = {package.partition("=")[0] for package in packages}
             records = [record for record in records if record.name.normalized in names]
-        await rattler.install(records, folder, cache.root() / "packages", show_progress=False)
+        unpacked = cache.root() / "packages"
+        await rattler.install(records, folder, unpacked, platform=platform, show_progress=False)
 
     try:
         asyncio.run(solve_and_install())

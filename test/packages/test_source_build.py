@@ -43,4 +43,4 @@ def test_without_build_isolation_it_names_nvidias_packages(tmp_path):
 
 def test_an_unknown_toolchain_is_refused(tmp_path):
     text = failure_of_build(tmp_path, {"toolchain": "clang"})
-    assert text == "gpumem: toolchain=clang is not portable or system\n"
+    assert text == "gpumem: toolchain=clang is not portable, system or aarch64\n"
