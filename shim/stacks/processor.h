@@ -17,8 +17,8 @@ using SavedDepth = uint8_t;
 
 inline uintptr_t without_signature(uintptr_t return_address) { return return_address; }
 
-// The stack pointer with which this function was called.
-#define GPUMEM_CALLERS_STACK() (static_cast<char*>(__builtin_frame_address(0)) + 16)
+// The stack pointer with which this function was called, given the address of its frame.
+#define GPUMEM_CALLERS_STACK(frame) ((frame) + 16)
 
 #else
 
@@ -38,9 +38,9 @@ inline uintptr_t without_signature(uintptr_t return_address) {
 
 // Clang's __builtin_dwarf_cfa gives the frame pointer here.
 #if defined(__clang__)
-#define GPUMEM_CALLERS_STACK() __builtin_sponentry()
+#define GPUMEM_CALLERS_STACK(frame) reinterpret_cast<uintptr_t>(__builtin_sponentry())
 #else
-#define GPUMEM_CALLERS_STACK() __builtin_dwarf_cfa()
+#define GPUMEM_CALLERS_STACK(frame) reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())
 #endif
 
 #endif

@@ -59,12 +59,12 @@ uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
   if (own_frame < own_stack.low || own_frame >= stack_end) return false;
 
   uintptr_t frame_pointer = word_at(own_frame);
-  uintptr_t stack_pointer = key_of(GPUMEM_CALLERS_STACK());
-  uintptr_t return_slot = own_frame + 8;
+  uintptr_t stack_pointer = GPUMEM_CALLERS_STACK(own_frame);
+  uintptr_t return_depth = stack_pointer - (own_frame + 8);
   Known* known = known_.data();
   uint32_t below = 0;
   for (size_t size = 0;;) {
-    const uintptr_t address = processor::without_signature(word_at(return_slot));
+    const uintptr_t address = processor::without_signature(word_at(stack_pointer - return_depth));
     uint32_t number = known[below].above;
     if (known[number].address != address) [[unlikely]] {
       const uint32_t* found = numbers_.find(address);
@@ -90,7 +90,7 @@ uint32_t Walker::learn(uintptr_t address, RuleSource rule_of) {
         above - uintptr_t{8} * std::max<processor::SavedDepth>(rule.frame_pointer_words, 1));
     frame_pointer = rule.frame_pointer_words != 0 ? saved : frame_pointer;
     stack_pointer = above;
-    return_slot = above - uintptr_t{8} * rule.return_address_words;
+    return_depth = uintptr_t{8} * rule.return_address_words;
     below = number;
   }
 }
