@@ -50,7 +50,8 @@ class CrossToolchain(Toolchain):
         sections = super().meson_sections()
         sections["binaries"]["exe_wrapper"] = [str(self.emulator), "-L", str(self.sysroot)]
         # So that what is built runs where it lies. The packages get paths of their own.
-        link = ["-Wl,--build-id", "-Wl,--enable-new-dtags", f"-Wl,-rpath,{self.libraries}/lib"]
+        link = [f"-Wl,-{option},{self.libraries}/lib" for option in ("rpath", "rpath-link")]
+        link += ["-Wl,--enable-new-dtags", "-Wl,--build-id"]
         sections["built-in options"] = {
             "c_link_args": link,
             "cpp_link_args": link,
