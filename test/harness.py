@@ -17,7 +17,7 @@ import inheritance
 from gpu_count import count_real_gpus
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build"
+BUILD = ROOT / os.environ.get("GPUMEM_TEST_BUILD", "build")  # see scripts/test --aarch64
 DEPS = ROOT / ".deps"
 FRAMEWORKS = DEPS / "frameworks"
 SOURCES = ROOT / "test/programs"
