@@ -198,10 +198,11 @@ class GrowthJudge {
            loops::growth_of(process_.readings(loop, series)) > 0;
   }
 
-  // JAX rounds a request up to as much as twice its size, by the gap that it gets, so the same
-  // arrays drift in size. An array that really grows does so in most steps, or to more than twice
-  // its size.
+  // JAX rounds a request up to as much as twice its size, by the gap that it gets. In a short loop
+  // the same arrays can so seem to grow. One that does rises in most steps, or doubles.
   bool is_only_rounding(size_t loop, size_t index) const {
+    constexpr uint64_t kLongestShortLoop = 32;
+    if (process_.loops[loop].count > kLongestShortLoop) return false;
     const Series& series = process_.series[index];
     const capture::Summary& summary = run_.process(part_.process);
     const report::PoolSet pools = summary.pools_on(part_.account);

@@ -69,7 +69,7 @@ def adam():
     for step in range(10):
         weights, state = train_step(weights, state, x)
         if "leak" in sys.argv:
-            kept[:] = [jax.device_put(numpy.ones((40 + step) << 20, "uint8"))]  # at: longer
+            kept[:] = [jax.device_put(numpy.ones(4096 * 3**step, "uint8"))]  # at: longer
 
 
 def eager():
