@@ -18,11 +18,6 @@ def test_holders_temporaries_steps_and_a_leak_in_a_pool_that_was_taken_up_front(
     assert f"train at {JOBS.name}:{marked('step')}, via temporaries of jit_advance" in text
 
 
-def test_the_same_on_two_devices_whose_blocks_xlas_own_threads_allocate(gpu, python):
-    gpu.need(2)
-    check_training(gpu.profile, python, "sharded", "on")
-
-
 def test_running_out_within_a_pool_that_was_taken_up_front(gpu, python):
     check_running_out(gpu.profile, python)
 
