@@ -133,6 +133,7 @@ Json levels_json(const replay::Run& run, const report::Report& report,
 
 std::vector<std::string> warnings_of(const report::Report& report, const std::vector<Ends>& ends) {
   std::vector<std::string> warnings;
+  warnings.reserve(report.reasons.size());
   for (const std::string& reason : report.reasons) warnings.push_back("UNRELIABLE: " + reason);
   if (std::ranges::any_of(ends, &Ends::lacks_start)) {
     warnings.emplace_back(

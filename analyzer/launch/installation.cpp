@@ -63,7 +63,7 @@ Path probe_path(const std::string& name) { return find_part("analyzer/doctor/" +
 
 std::optional<Path> python_package_folder() {
   for (const char* place : {"python", "share/gpumem/python"}) {
-    const Path folder = commands_folder().parent_path() / place;
+    Path folder = commands_folder().parent_path() / place;
     if (exists(folder / "gpumem/py.typed")) return folder;
   }
   return std::nullopt;
