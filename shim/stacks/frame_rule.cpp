@@ -1,5 +1,7 @@
 #include "shim/stacks/frame_rule.h"
 
+#include <sys/auxv.h>
+
 #include <limits>
 #include <optional>
 
@@ -218,8 +220,11 @@ FrameRule frame_rule(uintptr_t return_address) {
   const uint8_t* index = object_at(reinterpret_cast<void*>(call)).frame_index();
   const uint8_t* entry = index != nullptr ? find_entry(index, call) : nullptr;
   const std::optional<Row> row = entry != nullptr ? find_row(entry, call) : std::nullopt;
+  // On AArch64, _start has no rule in a program that was linked with an old glibc.
+  constexpr uintptr_t kStartSize = 64;
+  if (row ? row->return_address.how == How::undefined : call - getauxval(AT_ENTRY) < kStartSize)
+    return {.kind = FrameRule::Kind::outermost};
   if (!row) return {};
-  if (row->return_address.how == How::undefined) return {.kind = FrameRule::Kind::outermost};
 
   const auto in_words = [](int64_t bytes, int64_t most) {
     return bytes > 0 && bytes % 8 == 0 && bytes / 8 <= most;

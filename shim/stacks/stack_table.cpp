@@ -1,5 +1,7 @@
 #include "shim/stacks/stack_table.h"
 
+#include "gpumem/base/libunwind.h"
+
 namespace gpumem::shim {
 namespace {
 
@@ -38,7 +40,9 @@ format::StackId StackTable::add(const Located& located, const CPython* python, b
   }
   if (record.bytes().empty() && wants_native) {
     recorder_.finding(FindingKind::no_stacks,
-                      "some stacks could not be taken; install libunwind (libunwind.so.8)");
+                      kUsesLibunwind
+                          ? "some stacks could not be taken; install libunwind (libunwind.so.8)"
+                          : "some stacks could not be taken; install libgcc (libgcc_s.so.1)");
   }
   if (python != nullptr && *python->obstacle() != '\0')
     recorder_.finding(FindingKind::no_python_stacks, python->obstacle());

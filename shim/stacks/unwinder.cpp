@@ -17,6 +17,7 @@ namespace {
 
 using Backtrace = int (*)(void**, int);
 constinit std::atomic<Backtrace> fast_backtrace = nullptr;
+constinit std::atomic<Backtrace> slow_backtrace = backtrace;
 constinit std::atomic<bool> begun = false;
 
 // libunwind tests an address by writing from it into a pipe, whose two numbers it goes on using
@@ -71,8 +72,11 @@ Backtrace load_libunwind() {
 
 // It loads libgcc at its first call, which is better done now than in the middle of an allocation.
 void prepare_backtrace() {
+  // A libunwind that the program has loaded has a function of this name too.
+  if (void* libc = kUsesLibunwind ? nullptr : dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD))
+    slow_backtrace = reinterpret_cast<Backtrace>(real_dlsym()(libc, "backtrace"));
   void* frame = nullptr;
-  backtrace(&frame, 1);
+  slow_backtrace.load()(&frame, 1);
 }
 
 }  // namespace
@@ -91,7 +95,8 @@ void unwind(Trace& trace) {
   const KeepThreadState keep_thread_state;
   // Pairs with the store in load_unwinder().
   const Backtrace fast = fast_backtrace.load(std::memory_order_acquire);
-  trace.size = std::max(0, (fast != nullptr ? fast : backtrace)(trace.frames, Trace::kDeepest));
+  trace.size =
+      std::max(0, (fast != nullptr ? fast : slow_backtrace.load())(trace.frames, Trace::kDeepest));
 }
 
 void retire_fast_unwinder() {
