@@ -64,6 +64,7 @@ def test_the_shim_exports_only_its_hooks():
         if not re.match("cu[A-Z]|_ZN3c10(27report|.*roundup_power2)|_ZN3tsl12BFCAllocator", name)
     }
     ours = {"gpumem_api", "InitializeInjectionNvtx2", "__asan_default_options"}
+    ours |= {"__gmon_start__"} if output_of("uname", "-m") == "aarch64\n" else set()
     forms = {"execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe"}
     starts = {"fexecve", "posix_spawn", "posix_spawnp", "system", "popen", "pthread_create"}
     assert others == {"dlsym", "dlclose", "_exit", "_Exit"} | ours | forms | starts
