@@ -14,6 +14,9 @@ sys.executable = str(SYSTEM / "usr/bin/python3")
 # Patterns for tests' names, by the reason why they cannot run here.
 CANNOT_RUN = {
     "it names the machine's own Python": ["*[[]*/usr/bin/python3]"],
+    "only x86-64 uses libunwind": ["test_the_unwinder_has_no_descriptor"],
+    "the emulated system has no sanitizers": ["test_a_sanitized_program*"],
+    "it needs nvcc for AArch64": ["test_the_library_is_the_one_that_asked_and_not_the_runtime*"],
 }
 
 

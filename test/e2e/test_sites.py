@@ -240,8 +240,7 @@ def test_the_unwinder_has_no_descriptor(capture):
         before = os.listdir("/proc/self/fd")
         driver.cuInit(0), driver.cuDevicePrimaryCtxRetain(c.byref(context), 0)
         driver.cuCtxSetCurrent(context), driver.cuMemAlloc_v2(c.byref(address), 100)
-        loaded = "libunwind" in open("/proc/self/maps").read()
-        print(os.listdir("/proc/self/fd") == before, loaded == (os.uname().machine == "x86_64"))
+        print(os.listdir("/proc/self/fd") == before, "libunwind" in open("/proc/self/maps").read())
     """
     run = profile(capture, sys.executable, "-c", code)
     assert run.stdout == "True True\n"
