@@ -61,6 +61,7 @@ def test_the_shim_exports_only_its_hooks():
     pools = "_ZN3c10(27report|.*roundup_power2)|_ZN3tsl12BFCAllocator|_ZN3rmm|ggml_backend_.*alloc_"
     others = {name for name in exports(SHIM) if not re.match(f"cu[A-Z]|{pools}", name)}
     ours = {"gpumem_api", "InitializeInjectionNvtx2", "__asan_default_options"}
+    ours |= {"__gmon_start__"} if output_of("uname", "-m") == "aarch64\n" else set()
     forms = {"execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe"}
     starts = {"fexecve", "posix_spawn", "posix_spawnp", "system", "popen", "pthread_create"}
     assert others == {"dlsym", "dlclose", "getenv", "_exit", "_Exit"} | ours | forms | starts
