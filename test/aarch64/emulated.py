@@ -16,8 +16,16 @@ CANNOT_RUN = {
     "it names the machine's own Python": ["*[[]*/usr/bin/python3]"],
     "only x86-64 uses libunwind": ["test_the_unwinder_has_no_descriptor"],
     "the emulated system has no sanitizers": ["test_a_sanitized_program*"],
+    "the namespace has only one user": ["test_another_users_*"],
     "it needs nvcc for AArch64": ["test_the_library_is_the_one_that_asked_and_not_the_runtime*"],
 }
+
+
+@pytest.fixture(autouse=True)
+def small_pages_for_live_counters(request, monkeypatch):
+    """qemu cannot share a part of one of its large pages at a fixed address, as a kernel can."""
+    if request.path.name == "test_control.py" or request.node.name.startswith("test_info_"):
+        monkeypatch.setenv("QEMU_PAGESIZE", "4096")
 
 
 def pytest_collection_modifyitems(items):
