@@ -4,6 +4,8 @@ The queries need a process that was started by `gpumem run`. Scopes work anywher
 without it.
 """
 
+import importlib
+
 from gpumem._memory import (
     InUse,
     Memory,
@@ -42,12 +44,9 @@ __all__ = [
 
 def load_ipython_extension(shell: object) -> None:
     """What `%load_ext gpumem` calls."""
-    from gpumem import _notebook
-
-    _notebook.load(shell)
+    # By name, so that a user's type checker does not follow it and miss IPython.
+    importlib.import_module("gpumem._notebook").load(shell)
 
 
 def unload_ipython_extension(shell: object) -> None:
-    from gpumem import _notebook
-
-    _notebook.unload(shell)
+    importlib.import_module("gpumem._notebook").unload(shell)

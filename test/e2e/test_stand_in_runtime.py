@@ -79,7 +79,7 @@ def test_a_stand_in_exports_what_the_real_runtime_does(major: int) -> None:
 def test_the_driver_exports_the_real_api_and_nothing_else() -> None:
     ours = exports(SIM / "libcuda.so.1")
     assert real_driver_api() - ours == set()
-    names = "answer assume check distrust_uploads launches move note range read_back"
+    names = "answer assume cards check distrust_uploads launches move note range read_back"
     private = {f"gpumem_sim_{name}" for name in names.split()}
     assert {name for name in ours if not re.match("cu[A-Z]", name)} == private
 
