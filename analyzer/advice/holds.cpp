@@ -21,7 +21,7 @@ const Holds::Frames& Holds::frames(const Work& work) const {
   if (!is_new) return entry->second;
   const report::Stack& stack = story.stack(work);
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-    if (frame->language) entry->second.push_back(&*known_frames_.insert(*frame).first);
+    if (frame->language) entry->second.push_back(&*frame);
   }
   return entry->second;
 }

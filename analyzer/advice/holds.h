@@ -53,7 +53,6 @@ class Holds {
   // the next that shares fewer.
   std::vector<uint32_t> shared_;
   std::vector<uint32_t> next_fewer_;
-  mutable std::set<report::Frame> known_frames_;
   mutable std::map<format::StackId, Frames> frames_;
 };
 

@@ -52,7 +52,7 @@ std::vector<report::Tensor> tensors_at(const Story& story, Time time) {
     std::string family = name.value_or("");
     family = report::layer_family(family.substr(0, family.find('[')));
     report::Stack line = report::telling_frames(story.stack(block));
-    line.resize(std::min<size_t>(line.size(), 1));
+    line.keep_innermost(1);
     const auto [entry, is_new] = groups.try_emplace(
         {shape, block.type, family,
          report::layer_family(layer) + (layer.empty() ? "" : story.layers[block.layer].type),

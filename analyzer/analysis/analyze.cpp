@@ -14,8 +14,8 @@
 #include "analyzer/analysis/snapshot_gaps.h"
 #include "analyzer/analysis/trust.h"
 #include "analyzer/analysis/untracked.h"
+#include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
-#include "analyzer/document/document.h"
 #include "analyzer/render/answer.h"
 #include "analyzer/render/json.h"
 #include "analyzer/snapshots/as_capture.h"
@@ -167,7 +167,7 @@ Capture load_capture(const std::vector<Path>& paths, std::string_view what,
 Report load_run(const std::vector<Path>& paths, uint64_t warmup) {
   for (const Path& path : paths) {
     if (has_events(path)) continue;
-    if (paths.size() == 1) return render::read_report(Document(path));
+    if (paths.size() == 1) return render::read_report(path);
     throw Error("{} is a file, and only capture folders can be merged", path.string());
   }
   return analyze(load_capture(paths, "a report"), warmup);

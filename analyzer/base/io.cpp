@@ -22,26 +22,43 @@ bool is_replaceable(const Path& path) {
 
 }  // namespace
 
-std::string read_text(const Path& path, uint64_t limit) {
-  const File file(path.c_str(), O_RDONLY);
-  if (!file) throw cannot("read", path);
+InputFile::InputFile(Path path)
+    : path_(std::move(path)),
+      descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)),
+      piece_(size_t{1} << 16, '\0') {
+  if (descriptor_ < 0) throw cannot("read", path_);
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+std::string_view InputFile::next() {
+  const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor_, piece_.data(), piece_.size()));
+  if (count < 0) throw cannot("read", path_);
+  return {piece_.data(), static_cast<size_t>(count)};
+}
+
+std::string InputFile::take(size_t least) {
+  std::string text;
+  for (std::string_view piece; text.size() < least && !(piece = next()).empty();) text += piece;
+  has_ended_ = text.size() < least;
+  return text;
+}
+
+std::string InputFile::rest(std::string taken, uint64_t limit) {
   const auto refuse_past_limit = [&](uint64_t size) {
     if (size > limit)
-      throw Error("{} is larger than {}, the limit for such a file", path.string(),
+      throw Error("{} is larger than {}, the limit for such a file", path_.string(),
                   human_size(limit));
   };
   struct stat status{};
-  if (fstat(file.descriptor(), &status) == 0) refuse_past_limit(status.st_size);
-  std::string text;
-  text.reserve(status.st_size);
-  std::string chunk(size_t{1} << 16, '\0');
-  while (const ssize_t count = read(file.descriptor(), chunk.data(), chunk.size())) {
-    if (count < 0 && errno != EINTR) throw cannot("read", path);
-    refuse_past_limit(text.size() + std::max(count, ssize_t{0}));
-    text.append(chunk, 0, std::max(count, ssize_t{0}));
-  }
-  return text;
+  if (fstat(descriptor_, &status) == 0) refuse_past_limit(status.st_size);
+  taken.reserve(status.st_size);
+  for (std::string_view piece; !has_ended_ && !(piece = next()).empty(); taken += piece)
+    refuse_past_limit(taken.size() + piece.size());
+  return taken;
 }
+
+std::string read_text(const Path& path, uint64_t limit) { return InputFile(path).rest({}, limit); }
 
 std::string proc_file(int pid, const char* name) {
   Vec<char> bytes;

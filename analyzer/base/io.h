@@ -13,6 +13,27 @@ namespace gpumem {
 using Path = std::filesystem::path;
 
 // A pipe will do too.
+class InputFile {
+ public:
+  explicit InputFile(Path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  // Empty at the end. It is valid until the next call.
+  std::string_view next();
+  // At least that many bytes, if there are.
+  std::string take(size_t least);
+  // What was taken, and all that follows.
+  std::string rest(std::string taken, uint64_t limit);
+
+ private:
+  Path path_;
+  int descriptor_;
+  std::string piece_;
+  bool has_ended_ = false;  // a terminal would be read on
+};
+
 std::string read_text(const Path& path, uint64_t limit);
 
 // /proc/PID/NAME; empty if it cannot be read.

@@ -21,8 +21,11 @@ Json lines_json(const report::Sites& sites) {
   std::map<report::Stack, size_t> numbers;
   for (const report::Site& site : sites) {
     report::Stack frames = report::telling_frames(site.stack);
-    if (frames.size() > 1)
-      frames.erase(frames.begin() + 1, frames.end() - (report::has_own_frames(frames) ? 1 : 0));
+    if (frames.size() > 1 && report::has_own_frames(frames)) {
+      frames = {frames.front(), frames.back()};
+    } else {
+      frames.keep_innermost(1);
+    }
     const auto [entry, is_new] = numbers.try_emplace(frames, lines.size());
     if (is_new) lines.push_back({0, 0, {}, {}, frames});
     report::Site& line = lines[entry->second];

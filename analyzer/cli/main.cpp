@@ -1,4 +1,6 @@
 // The command line.
+#include <cxxabi.h>
+
 #include <CLI/CLI.hpp>
 #include <functional>
 #include <map>
@@ -9,12 +11,30 @@
 #include "analyzer/cli/commands.h"
 #include "analyzer/cli/option_groups.h"
 #include "analyzer/launch/world.h"
+#include "gpumem/base/files.h"
 #include "gpumem/format/shared_counters.h"
 
 namespace gpumem::cli {
 namespace {
 
 constexpr int kBadInput = 2;
+
+void say_out_of_memory() {
+  write_all(STDERR_FILENO,
+            "gpumem: gpumem itself ran out of the host's memory; give it more, or read "
+            "one --rank at a time\n");
+}
+
+// A tree of JSON allocates in its destructor, from which no exception can be caught.
+void exit_clearly_when_out_of_memory(int status) {
+  static const int failure = status;
+  static const std::terminate_handler usual = std::set_terminate([] {
+    const std::type_info* thrown = abi::__cxa_current_exception_type();
+    if (thrown == nullptr || *thrown != typeid(std::bad_alloc)) usual();
+    say_out_of_memory();
+    _exit(failure);
+  });
+}
 
 // The value for GPUMEM_LOG_PLACEMENT, if the argument is --log-placement[=FILE]. CLI11 would read a
 // flag's value as a truth value.
@@ -76,6 +96,7 @@ class CommandLine {
       std::ranges::reverse(arguments);
       app_.parse(arguments);
       if (action == actions_.end()) throw unknown_command(name);
+      exit_clearly_when_out_of_memory(failure);
       format::sweep_shared_counters();
       return action->second();
     } catch (const CLI::Success& request) {
@@ -86,6 +107,8 @@ class CommandLine {
     } catch (const Error& error) {
       say(error.what());
       return error.status().value_or(failure);
+    } catch (const std::bad_alloc&) {
+      say_out_of_memory();
     } catch (const std::exception& error) {
       say(error.what());
     }

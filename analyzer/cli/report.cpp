@@ -36,6 +36,12 @@ void write_report(const ReportOptions& options) {
   write_output(options.output, render(report_of(options)));
 }
 
+template <void (*render)(const report::Report&, const Writer&)>
+void write_whole(const ReportOptions& options) {
+  const report::Report report = report_of(options);
+  write_output(options.output, [&](const Writer& write) { render(report, write); });
+}
+
 template <std::string (*render)(const exports::Selection&)>
 void write_stacks(const ReportOptions& options) {
   const exports::Selection selection = exports::select_holders(
@@ -79,8 +85,9 @@ struct ReportFormat {
 
 constexpr ReportFormat kReportFormats[] = {
     {.name = "text", .write = write_report<render::to_text>},
-    {.name = "json", .write = write_report<render::to_json>, .is_whole_report = true},
-    {.name = "yaml", .write = write_report<render::to_yaml>, .is_whole_report = true},
+    {.name = "json", .write = write_whole<render::write_json>, .is_whole_report = true},
+    {.name = "yaml", .write = write_whole<render::write_yaml>, .is_whole_report = true},
+    {.name = "compact", .write = write_whole<render::write_compact>, .is_whole_report = true},
     {.name = "markdown", .write = write_report<render::to_markdown>},
     {.name = "html", .write = write_page},
     {.name = "placement", .write = write_placement},

@@ -121,7 +121,7 @@ report::Report conclude(const RunOptions& options, const Path& folder, uint64_t 
   report::Report report = analysis::analyze(replayed);
   if (!options.quiet) std::ranges::for_each(render::summary_lines(report), say);
 
-  const std::string json = render::to_json(report);
+  const auto json = [&](const Writer& write) { render::write_json(report, write); };
   if (options.json) write_output(*options.json, json);
   const Path saved = folder / format::kReportName;
   if (exists(symlink_status(saved)) && !render::is_report_file(saved)) {

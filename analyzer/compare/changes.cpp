@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <unordered_map>
 #include <utility>
 
 #include "analyzer/base/io.h"
@@ -90,6 +90,7 @@ std::vector<Match> match(const Match& all) {
   round([](const Holder& holder) { return holder.place; }, always);
   round([](const Holder& holder) { return functions(holder, SIZE_MAX); }, always);
   for (const size_t frames : {2, 1}) {
+    if (left.before.empty() || left.after.empty()) break;
     const auto key = [&](const Holder& holder) { return functions(holder, frames); };
     // A wrapper that other sites go through too says nothing of which one this is.
     const std::map<std::string, Match> everywhere = grouped_by(all, key);
@@ -111,25 +112,38 @@ std::vector<Match> match(const Match& all) {
 // Names the sites of one run.
 class Labels {
  public:
-  explicit Labels(const Holders& holders) {
-    for (const Holder& holder : holders) {
-      const std::vector<std::string> own = candidates(frames(holder));
-      for (const std::string& label : own) users_[label].insert(own.back());
-    }
-  }
+  explicit Labels(const Holders& holders) : holders_(holders) {}
 
-  std::string of(const Holder& holder) const {
+  std::string of(const Holder& holder) {
+    if (users_.empty()) find_users();
     const report::Stack stack = frames(holder);
     const std::vector<std::string> own = candidates(stack);
     // A header's or a library's function is seldom what the reader changed.
-    size_t last = std::ranges::find_if(stack, is_in_source_file) - stack.begin();
+    size_t last =
+        std::ranges::find_if(stack, report::remembered<is_in_source_file>) - stack.begin();
     if (last >= own.size()) last = 0;
-    while (last + 1 < own.size() && users_.at(own[last]).size() > 1) ++last;
+    while (last + 1 < own.size() && users_.at(own[last]).are_several) ++last;
     const auto via = report::framework_function(holder.stack);
     return via ? fmt::format("{} (via {})", own[last], *via) : own[last];
   }
 
  private:
+  // The longest labels of the sites that one label would do for.
+  struct Users {
+    std::string first;
+    bool are_several = false;
+  };
+
+  void find_users() {
+    for (const Holder& holder : holders_) {
+      const std::vector<std::string> own = candidates(frames(holder));
+      for (const std::string& label : own) {
+        Users& users = users_.try_emplace(label, own.back()).first->second;
+        users.are_several |= users.first != own.back();
+      }
+    }
+  }
+
   static bool is_in_source_file(const report::Frame& frame) {
     const std::string ending = Path(frame.file.value_or("")).extension().string();
     return frame.file && !ending.starts_with(".h") && ending != ".cuh";
@@ -142,11 +156,12 @@ class Labels {
     constexpr size_t kLongest = 6;
     std::vector<std::string> labels{render::headline(stack)};
     for (size_t index = 1; index < std::min(stack.size(), kLongest); ++index)
-      labels.push_back(labels.back() + " < " + render::frame_text(stack[index]));
+      labels.push_back(labels.back() + " < " + remembered<render::frame_text>(stack[index]));
     return labels;
   }
 
-  std::map<std::string, std::set<std::string>> users_;
+  const Holders& holders_;
+  std::unordered_map<std::string, Users> users_;
 };
 
 }  // namespace
@@ -165,8 +180,8 @@ std::optional<Changes> changes(const Holders& before, const Holders& after) {
       group->push_back(&holder);
     }
   }
-  const Labels earlier(before);
-  const Labels later(after);
+  Labels earlier(before);
+  Labels later(after);
   Changes found;
   for (const Match& one : match(all)) {
     if (bytes_of(one.before) == bytes_of(one.after)) continue;

@@ -10,7 +10,7 @@ struct Change {
   std::optional<std::string> scope;
   uint64_t before = 0;
   uint64_t after = 0;
-  report::Stack stack;  // from the later run, if it is there
+  report::SharedStack stack;  // from the later run, if it is there
 
   int64_t rise() const { return static_cast<int64_t>(after - before); }
   // "make_workspace at solver.cpp:88 went from 256 to 512 MiB"

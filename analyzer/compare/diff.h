@@ -1,6 +1,7 @@
 // What changed between two runs. docs/diff.md gives the meaning of each field.
 #pragma once
 
+#include "analyzer/base/io.h"
 #include "analyzer/compare/changes.h"
 #include "analyzer/report/report.h"
 
@@ -86,7 +87,9 @@ struct Diff {
 // Devices are matched by ordinal, and hosts in the order of their ranks.
 Diff diff(const report::Report& before, const report::Report& after);
 
-// `format` is text, json, yaml or markdown.
+// `format` is text or markdown.
 std::string diff_text(const Diff& diff, const std::string& format);
+// Either of those, or json or yaml.
+void write_diff(const Diff& diff, const std::string& format, const Writer& write);
 
 }  // namespace gpumem::compare

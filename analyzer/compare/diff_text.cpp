@@ -2,9 +2,9 @@
 #include "analyzer/base/strings.h"
 #include "analyzer/compare/changes_json.h"
 #include "analyzer/compare/diff.h"
-#include "analyzer/document/yaml.h"
 #include "analyzer/render/markup.h"
 #include "analyzer/render/site_text.h"
+#include "analyzer/render/stack_json.h"
 #include "analyzer/render/table.h"
 
 namespace gpumem::compare {
@@ -242,11 +242,14 @@ std::string side_text(const char* which, const Side& side) {
 
 }  // namespace
 
+void write_diff(const Diff& diff, const std::string& format, const Writer& write) {
+  if (format != "json" && format != "yaml") return write(diff_text(diff, format));
+  ValueWriter out(format == "json" ? Syntax::json : Syntax::yaml, write);
+  begin_document(out, diff, "gpumem.diff/", 1, render::StackWriter());
+  out.close();
+}
+
 std::string diff_text(const Diff& diff, const std::string& format) {
-  if (format == "json" || format == "yaml") {
-    const Json json = encode_document(diff, "gpumem.diff/", 1);
-    return format == "json" ? json_text(json) : yaml_text(json);
-  }
   const bool markdown = format == "markdown";
   std::vector<std::string> lines{side_text("old", diff.before), side_text("new", diff.after)};
   for (const std::string& warning : diff.warnings) lines.push_back("WARNING: " + warning);

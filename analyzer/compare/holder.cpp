@@ -24,35 +24,41 @@ std::string frame_name(const report::Frame& frame) {
 std::string place_of(const report::Stack& frames) {
   std::string place;
   for (size_t index = 0; index < std::min(frames.size(), kFramesInPlace); ++index)
-    place.append(index > 0 ? kCalledBy : "").append(frame_name(frames[index]));
+    place.append(index > 0 ? kCalledBy : "").append(remembered<frame_name>(frames[index]));
   return place.empty() ? kUnknownPlace : valid_utf8(place);
 }
 
 // Lines move, but seldom past one another. Nor do offsets.
-auto position_of(const report::Stack& frames) {
-  std::vector<std::tuple<std::string, uint64_t, size_t, std::string>> position;
-  for (const report::Frame& frame : frames) {
-    const std::string offset =
-        frame.is_nameless() ? frame.function.substr(frame.function.rfind('+')) : "";
-    position.emplace_back(frame_name(frame), frame.line.value_or(0), offset.size(), offset);
-  }
-  return position;
+auto position_of(const report::Frame& frame) {
+  const std::string offset =
+      frame.is_nameless() ? frame.function.substr(frame.function.rfind('+')) : "";
+  return std::tuple(frame_name(frame), frame.line.value_or(0), offset.size(), offset);
+}
+
+bool lies_before(const report::Stack& one, const report::Stack& other) {
+  return std::ranges::lexicographical_compare(
+      one, other, [](const report::KeptFrame& first, const report::KeptFrame& second) {
+        return &first != &second &&
+               remembered<position_of>(first) < remembered<position_of>(second);
+      });
 }
 
 }  // namespace
 
 Holders holders_of(const report::Sites& sites) {
-  std::vector<std::pair<Holder, decltype(position_of({}))>> all;
+  std::vector<std::pair<Holder, report::Stack>> all;
   for (const report::Site& site : report::folded(sites)) {
-    const report::Stack frames = report::telling_frames(site.stack);
+    report::Stack frames = report::telling_frames(site.stack);
     std::string place = place_of(frames);
     if (const auto via = report::framework_function(site.stack))
       place.append(kVia).append(valid_utf8(*via));
     const auto scope = site.scope ? std::optional(valid_utf8(*site.scope)) : std::nullopt;
-    all.emplace_back(Holder{place, scope, site.bytes, site.stack}, position_of(frames));
+    all.emplace_back(Holder{place, scope, site.bytes, site.stack}, std::move(frames));
   }
-  std::ranges::stable_sort(all, {}, [](const auto& entry) {
-    return std::tie(entry.first.place, entry.first.scope, entry.second);
+  std::ranges::stable_sort(all, [](const auto& one, const auto& other) {
+    const auto order = std::tie(one.first.place, one.first.scope) <=>
+                       std::tie(other.first.place, other.first.scope);
+    return order != 0 ? order < 0 : lies_before(one.second, other.second);
   });
   Holders holders;
   holders.reserve(all.size());
@@ -67,9 +73,10 @@ report::Stack frames_of(const std::string& place) {
        split(replaced(place.substr(0, place.find(kVia)), kCalledBy, "\n"), '\n')) {
     const size_t at = name.find(" at ");
     const size_t end = std::min(at, name.find(" in "));
-    report::Frame& frame = frames.emplace_back();
+    report::Frame frame;
     frame.function = name.substr(0, end);
     if (end != std::string::npos) (end == at ? frame.file : frame.library) = name.substr(end + 4);
+    frames.push_back(frame);
   }
   return frames;
 }

@@ -12,7 +12,7 @@ struct Holder {
   std::string place;
   std::optional<std::string> scope;
   uint64_t bytes = 0;
-  report::Stack stack = {};  // whole; a baseline has none
+  report::SharedStack stack = {};  // whole; a baseline has none
 };
 using Holders = std::vector<Holder>;
 

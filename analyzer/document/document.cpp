@@ -5,64 +5,22 @@
 
 #include "analyzer/base/strings.h"
 #include "analyzer/document/encoding.h"
+#include "analyzer/document/json_reader.h"
 #include "analyzer/document/yaml.h"
 
 namespace gpumem {
 namespace {
 
-// Keeps the tree told of how far the parser has read.
-struct Cursor {
-  using iterator_category = std::input_iterator_tag;
-  using value_type = char;
-  using difference_type = ptrdiff_t;
-  using pointer = const char*;
-  using reference = const char&;
+// From this size on, a file of the kinds that may be long is not held whole.
+constexpr size_t kLongDocument = size_t{16} << 20;
+constexpr size_t kMostValuesOfLongDocument = 100'000'000;
 
-  const char* text;
-  size_t index;
-  TreeBuilder* tree;
-
-  reference operator*() const { return text[index]; }
-  Cursor& operator++() {
-    tree->offset = index++;
-    return *this;
-  }
-  bool operator==(const Cursor&) const = default;
-};
-
-struct JsonEvents {
-  TreeBuilder& tree;
-
-  bool add(Json value) {
-    tree.add(std::move(value));
-    return true;
-  }
-  bool open(Json container) {
-    tree.open(std::move(container));
-    return true;
-  }
-  bool null() { return add(nullptr); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(int64_t value) { return add(value); }
-  bool number_unsigned(uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) { return add(value); }
-  bool string(std::string& value) { return add(value); }
-  bool binary(Json::binary_t& /*value*/) { return add(nullptr); }
-  bool start_object(size_t /*size*/) { return open(Json::object()); }
-  bool start_array(size_t /*size*/) { return open(Json::array()); }
-  bool key(std::string& name) {
-    tree.key(name);
-    return true;
-  }
-  bool end_object() { return tree.close().is_object(); }
-  bool end_array() { return tree.close().is_array(); }
-  bool parse_error(size_t /*byte*/, const std::string& /*token*/, const Json::exception& error) {
-    const std::string_view what = error.what();
-    const size_t cause = what.find(" - ");
-    if (cause == std::string_view::npos) throw BadText{"a number is too large", tree.offset};
-    throw BadText{"it is not valid JSON: " + std::string(what.substr(cause + 3, 160)), tree.offset};
-  }
-};
+// Its first words, without space, quotes or a byte order mark.
+std::string opening_of(const std::string& bytes) {
+  std::string start = replaced(bytes.substr(0, 100), "\ufeff", "");
+  std::erase_if(start, [](unsigned char byte) { return std::isspace(byte) != 0 || byte == '"'; });
+  return start;
+}
 
 // A file with a YAML name is JSON only if all of it is, since YAML too may begin with a brace.
 bool is_json(const Path& path, std::string_view text) {
@@ -92,8 +50,20 @@ bool has_yaml_name(const Path& path) {
   return ending == ".yaml" || ending == ".yml";
 }
 
-Document::Document(Path path) : path_(std::move(path)) {
-  std::optional<std::string> text = decoded_text(read_text(path_, kLargestDocument));
+Document::Document(Path path, const LongDocuments& longer) : path_(std::move(path)) {
+  InputFile file(path_);
+  std::string bytes = file.take(kLongDocument);
+  if (bytes.size() >= kLongDocument) {
+    const std::string start = opening_of(bytes);
+    is_json_ = start.starts_with('{');
+    for (const std::string_view kind : longer.kinds) {
+      if (start.substr(is_json_ ? 1 : 0).starts_with(fmt::format("schema:{}", kind))) {
+        read_in_pieces(bytes, file, longer.shrinker);
+        return;
+      }
+    }
+  }
+  std::optional<std::string> text = decoded_text(file.rest(std::move(bytes), kLargestDocument));
   if (!text || trimmed(*text).empty()) {
     throw Error("{} is not valid JSON or YAML: it is {}", path_.string(),
                 text ? "empty" : "not text in UTF-8 or UTF-16");
@@ -101,21 +71,25 @@ Document::Document(Path path) : path_(std::move(path)) {
   is_json_ = is_json(path_, *text);
   text_ = is_json_ ? std::move(*text) : with_real_spaces(*text);
   try {
-    json_ = std::move(parse({}).root());
+    json_ = std::move(parse(TreeBuilder({}, longer.shrinker)).root());
   } catch (const BadText& bad) {
     throw Error("{}: {}", at(bad.offset), bad.why);
   }
 }
 
-TreeBuilder Document::parse(const Route& sought) const {
-  TreeBuilder tree(sought);
-  if (is_json_) {
-    JsonEvents events{tree};
-    Json::sax_parse(Cursor{text_.data(), 0, &tree}, Cursor{text_.data(), text_.size(), &tree},
-                    &events, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
-  } else {
-    parse_yaml(text_, tree);
+void Document::read_in_pieces(const std::string& start, InputFile& file, const Shrinker& shrinker) {
+  TreeBuilder tree({}, shrinker, kMostValuesOfLongDocument);
+  const MoreText more = [&] { return file.next(); };
+  try {
+    is_json_ ? parse_json(start, tree, more) : parse_yaml(start, tree, more);
+  } catch (const BadText& bad) {
+    throw Error("{}: byte {}: {}", path_.string(), grouped(bad.offset + 1), bad.why);
   }
+  json_ = std::move(tree.root());
+}
+
+TreeBuilder Document::parse(TreeBuilder tree) const {
+  is_json_ ? parse_json(text_, tree) : parse_yaml(text_, tree);
   return tree;
 }
 
@@ -126,7 +100,7 @@ std::string Document::at(size_t offset) const {
 }
 
 std::string Document::locate(const Route& route) const {
-  return route.empty() ? path_.string() : at(parse(route).found_offset());
+  return route.empty() ? path_.string() : at(parse(TreeBuilder(route)).found_offset());
 }
 
 std::string Document::schema() const {

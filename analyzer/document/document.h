@@ -14,10 +14,16 @@ inline constexpr uint64_t kLargestDocument = uint64_t{256} << 20;
 
 bool has_yaml_name(const Path& path);
 
+// The files that gpumem writes at any size, and so has to read at any size.
+struct LongDocuments {
+  std::vector<std::string_view> kinds;  // as for Document::is_a()
+  Shrinker shrinker;
+};
+
 class Document {
  public:
-  // Throws an Error that names the line.
-  explicit Document(Path path);
+  // Throws an Error that names the line, or in a long file the byte.
+  explicit Document(Path path, const LongDocuments& longer = {});
 
   const Path& path() const { return path_; }
   const Json& json() const { return json_; }
@@ -30,11 +36,12 @@ class Document {
   // Throws unless it is.
   void require(std::string_view kind, int newest) const;
 
-  // "FILE: line N", for errors: it parses the text again.
+  // "FILE: line N", for errors: it parses the text again. Not for a long file.
   std::string locate(const Route& route) const;
 
  private:
-  TreeBuilder parse(const Route& sought) const;
+  void read_in_pieces(const std::string& start, InputFile& file, const Shrinker& shrinker);
+  TreeBuilder parse(TreeBuilder tree) const;
   std::string at(size_t offset) const;
 
   Path path_;

@@ -41,6 +41,10 @@ inline constexpr bool is_scalar = std::is_arithmetic_v<T> || std::is_same_v<T, s
 template <class T>
 concept Textual = requires(const T& value) { T::from_text(value.text()); };
 
+template <class T>
+concept List =
+    !is_scalar<T> && requires(T list, typename T::value_type item) { list.push_back(item); };
+
 // One that is stored as the list that it shares.
 template <class T>
 concept SharedList = requires(const T& value) { T(value.frames()); };
@@ -58,7 +62,7 @@ bool fits(const Json& json) {
   } else if constexpr (std::is_same_v<T, std::string> || Textual<T>) {
     return json.is_string();
   } else {
-    return is_a<T, std::vector> ? json.is_array() : json.is_object();
+    return List<T> ? json.is_array() : json.is_object();
   }
 }
 
@@ -75,9 +79,9 @@ Json encode_json(const T& value) {
     return encode_json(value.frames());
   } else if constexpr (is_a<T, std::optional>) {
     return value ? encode_json(*value) : Json();
-  } else if constexpr (is_a<T, std::vector>) {
+  } else if constexpr (json_detail::List<T>) {
     Json array = Json::array();
-    for (const auto& item : value) array.push_back(encode_json(item));
+    for (const typename T::value_type& item : value) array.push_back(encode_json(item));
     return array;
   } else {
     Json object = Json::object();
@@ -95,36 +99,56 @@ Json encode_json(const T& value) {
   }
 }
 
-// `place` names the value in an error. Fields that we do not know are passed over.
+// Where a value lies, for an error: the field `name` of `outer`, or else its item `index`.
+struct JsonPlace {
+  std::string_view name;
+  const JsonPlace* outer = nullptr;
+  size_t index = 0;
+
+  std::string text() const;
+};
+
+// Fields that we do not know are passed over. Where there is an `own(json, value, place)` for a
+// type, it has the first turn, and says whether it has read the value.
 template <class T>
-void decode_json(const Json& json, T& value, const std::string& place) {
-  using json_detail::is_a;
-  if constexpr (is_a<T, std::optional>) {
-    if (!json.is_null()) decode_json(json, value.emplace(), place);
+void decode_json(const Json& json, T& value, const JsonPlace& place, const auto& own) {
+  if constexpr (requires { own(json, value, place); }) {
+    if (own(json, value, place)) return;
+  }
+  if constexpr (json_detail::is_a<T, std::optional>) {
+    if (!json.is_null()) decode_json(json, value.emplace(), place, own);
   } else if constexpr (json_detail::SharedList<T>) {
     std::remove_cvref_t<decltype(value.frames())> items;
-    decode_json(json, items, place);
+    decode_json(json, items, place, own);
     value = std::move(items);
   } else if (!json_detail::fits<T>(json)) {
-    throw Error("{} has a value of the wrong type or range", place);
+    throw Error("{} has a value of the wrong type or range", place.text());
   } else if constexpr (json_detail::is_scalar<T>) {
     value = json.get<T>();
   } else if constexpr (json_detail::Textual<T>) {
     value = T::from_text(json.get<std::string>());
-  } else if constexpr (is_a<T, std::vector>) {
+  } else if constexpr (json_detail::List<T>) {
     for (size_t index = 0; index < json.size(); ++index) {
-      decode_json(json[index], value.emplace_back(), fmt::format("{}[{}]", place, index));
+      typename T::value_type item{};
+      decode_json(json[index], item, {"", &place, index}, own);
+      value.push_back(std::move(item));
     }
   } else {
     const auto visit = [&](const char* name, auto& field, auto... omissible) {
       const auto found = json.find(name);
+      const JsonPlace inner{name, &place};
       if (found != json.end() && json_detail::is_group<decltype(omissible)...>)
-        return decode_json(json, field, place);
-      if (found != json.end()) return decode_json(*found, field, fmt::format("{}.{}", place, name));
-      if (sizeof...(omissible) == 0) throw Error("{}.{} is missing", place, name);
+        return decode_json(json, field, place, own);
+      if (found != json.end()) return decode_json(*found, field, inner, own);
+      if (sizeof...(omissible) == 0) throw Error("{} is missing", inner.text());
     };
     fields(visit, value);
   }
+}
+
+template <class T>
+void decode_json(const Json& json, T& value, const std::string& place) {
+  decode_json(json, value, JsonPlace{place}, nullptr);
 }
 
 // A whole file: its "schema", then the struct's fields.

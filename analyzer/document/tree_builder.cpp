@@ -28,8 +28,9 @@ void TreeBuilder::key(std::string name) {
 }
 
 Json& TreeBuilder::place(Json value) {
-  if (++values_ > kMostValues)
-    throw BadText{fmt::format("it has more than {} million values", kMostValues / 1'000'000),
+  ++values_;
+  if (++values_kept_ > most_values_)
+    throw BadText{fmt::format("it has more than {} million values", most_values_ / 1'000'000),
                   offset};
   if (open_.empty()) return root_ = std::move(value);
   if (wants_key()) throw BadText{"a key is not text; put it in quotes", offset};
@@ -42,13 +43,23 @@ void TreeBuilder::open(Json container) {
   // The library copies and destroys nested values by recursion.
   if (open_.size() == kDeepest)
     throw BadText{fmt::format("it nests deeper than {}", kDeepest), offset};
+  // An object copies its members when it grows, since their keys are constant.
+  if (container.is_object() && shrinker_) container.get_ref<Json::object_t&>().reserve(5);
   open_.push_back(&place(std::move(container)));
+  kept_at_opening_[open_.size() - 1] = values_kept_;
 }
 
 Json& TreeBuilder::close() {
   Json& closed = *open_.back();
   open_.pop_back();
   return closed;
+}
+
+void TreeBuilder::shrink(Json& closed) {
+  if (!shrinker_ || open_.empty()) return;
+  const auto* parent = open_.back()->get_ptr<const Json::object_t*>();
+  shrinker_(parent != nullptr ? std::string_view(parent->back().first) : "", closed);
+  if (!closed.is_structured()) values_kept_ = kept_at_opening_[open_.size()];
 }
 
 }  // namespace gpumem

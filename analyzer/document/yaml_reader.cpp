@@ -83,7 +83,8 @@ class Events : public YAML::EventHandler {
 
  private:
   void move_to(const YAML::Mark& mark) {
-    tree_.offset = mark.pos;
+    // A mark has 32 bits.
+    tree_.offset += static_cast<int32_t>(static_cast<uint32_t>(mark.pos) - tree_.offset);
     if (tree_.depth() == 0 && std::exchange(has_root_, true))
       throw BadText{"a second document begins", tree_.offset};
   }
@@ -106,7 +107,7 @@ class Events : public YAML::EventHandler {
     if (closed.contains("<<")) merge(closed);
     const auto [anchor, values_before] = open_anchors_.back();
     open_anchors_.pop_back();
-    if (anchor == YAML::NullAnchor) return;
+    if (anchor == YAML::NullAnchor) return tree_.shrink(closed);
     anchored_values_ += tree_.values() - values_before;
     if (anchored_values_ > kMostAnchored) throw BadText{"its anchors hold too much", tree_.offset};
     anchored_[anchor] = closed;
@@ -148,7 +149,8 @@ class Events : public YAML::EventHandler {
 // times their size. So the text ends early if it reads too far ahead.
 class ShortLead : public std::streambuf {
  public:
-  ShortLead(std::string text, const TreeBuilder& tree) : text_(std::move(text)), tree_(tree) {}
+  ShortLead(std::string_view text, const MoreText& more, const TreeBuilder& tree)
+      : unread_(text), more_(more), tree_(tree) {}
 
   void refuse_if_cut() const {
     if (is_cut_) throw BadText{"a text, a [...] or a {...} is longer than 2 MiB", cut_after_};
@@ -158,15 +160,23 @@ class ShortLead : public std::streambuf {
   int_type underflow() override {
     constexpr size_t kLongestLead = size_t{2} << 20;
     if (!is_cut_) cut_after_ = tree_.offset;
-    is_cut_ |= given_ < text_.size() && given_ > tree_.offset + kLongestLead;
-    if (is_cut_ || given_ == text_.size()) return traits_type::eof();
-    char* next = text_.data() + given_;
-    given_ = std::min(text_.size(), given_ + 4096);
-    setg(text_.data(), next, text_.data() + given_);
-    return traits_type::to_int_type(*next);
+    if (unread_.empty() && !has_ended_ && more_) unread_ = more_();
+    // yaml-cpp would let the end of the file close a quote, but not the start of a document.
+    if (unread_.empty() && !std::exchange(has_ended_, true))
+      unread_ = piece_.ends_with('\n') ? "---\n" : "\n---\n";
+    is_cut_ |= !unread_.empty() && given_ > tree_.offset + kLongestLead;
+    if (is_cut_ || unread_.empty()) return traits_type::eof();
+    piece_ = unread_.substr(0, 4096);
+    unread_.remove_prefix(piece_.size());
+    given_ += piece_.size();
+    setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
+    return traits_type::to_int_type(piece_[0]);
   }
 
-  std::string text_;
+  std::string piece_;
+  std::string_view unread_;
+  bool has_ended_ = false;
+  const MoreText& more_;
   const TreeBuilder& tree_;
   size_t given_ = 0;
   size_t cut_after_ = 0;
@@ -186,10 +196,9 @@ void refuse_tabs(const std::string& text) {
 
 }  // namespace
 
-void parse_yaml(const std::string& text, TreeBuilder& tree) {
+void parse_yaml(const std::string& text, TreeBuilder& tree, const MoreText& more) {
   refuse_tabs(text);
-  // yaml-cpp would let the end of the file close a quote, but not the start of a document.
-  ShortLead source(text + (text.ends_with('\n') ? "---\n" : "\n---\n"), tree);
+  ShortLead source(text, more, tree);
   std::istream stream(&source);
   Events events(tree);
   try {
@@ -204,6 +213,7 @@ void parse_yaml(const std::string& text, TreeBuilder& tree) {
     throw;
   } catch (const YAML::Exception& error) {
     source.refuse_if_cut();
+    if (more) throw BadText{"it is not valid YAML: " + error.msg, tree.offset};
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR)
       throw BadText{"it is not valid YAML: a quote is never closed", text.find_last_of("\"'")};
     const bool star = error.msg.find("anchor") != std::string::npos ||

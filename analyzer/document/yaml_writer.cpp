@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analyzer/base/strings.h"
+#include "analyzer/document/value_writer.h"
 #include "analyzer/document/yaml.h"
 
 namespace gpumem {
@@ -27,7 +28,7 @@ bool can_be_plain(const std::string& text) {
 
 // JSON's escapes are YAML's too, but for pairs of surrogates.
 std::string quoted(const Json& text) {
-  const std::string json = text.dump(-1, ' ', true, Json::error_handler_t::replace);
+  const std::string json = json_scalar(text);
   const auto unit = [&](size_t at) { return std::stoul(json.substr(at + 2, 4), nullptr, 16); };
   std::string out;
   for (size_t index = 0; index < json.size();) {
@@ -44,37 +45,15 @@ std::string quoted(const Json& text) {
   return out;
 }
 
-std::string scalar(const Json& json) {
-  if (!json.is_string()) return json.dump();
+}  // namespace
+
+std::string yaml_scalar(const Json& json) {
+  if (!json.is_string()) return json_scalar(json);
   return can_be_plain(json.get_ref<const std::string&>()) ? json.get<std::string>() : quoted(json);
 }
 
-bool is_block(const Json& json) { return json.is_structured() && !json.empty(); }
-
-// The first line's indentation is there already.
-void emit(const Json& json, size_t indent, std::string& out) {
-  if (!is_block(json)) {
-    out += scalar(json) + "\n";
-    return;
-  }
-  for (auto member = json.begin(); member != json.end(); ++member) {
-    if (member != json.begin()) out.append(indent, ' ');
-    if (json.is_array()) {
-      out += "- ";
-    } else {
-      out +=
-          scalar(member.key()) + (is_block(*member) ? ":\n" + std::string(indent + 2, ' ') : ": ");
-    }
-    emit(*member, indent + 2, out);
-  }
-}
-
-}  // namespace
-
 std::string yaml_text(const Json& json) {
-  std::string out;
-  emit(json, 0, out);
-  return out;
+  return written_text([&](const Writer& write) { ValueWriter(Syntax::yaml, write).add(json); });
 }
 
 }  // namespace gpumem

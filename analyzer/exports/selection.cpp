@@ -1,5 +1,7 @@
 #include "analyzer/exports/selection.h"
 
+#include <ranges>
+
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/render/failure_text.h"
@@ -135,8 +137,12 @@ Selection select_holders(const Report& report, const Choice& choice) {
 }
 
 report::Stack frames_to_export(const report::Site& site) {
-  if (!site.stack.empty()) return {site.stack.frames().rbegin(), site.stack.frames().rend()};
-  return {{site.count ? "(no stack)" : "(other or unknown sites)", {}, {}, {}}};
+  if (site.stack.empty())
+    return {{site.count ? "(no stack)" : "(other or unknown sites)", {}, {}, {}}};
+  report::Stack frames;
+  for (const report::KeptFrame& frame : site.stack.frames() | std::views::reverse)
+    frames.append(frame);
+  return frames;
 }
 
 }  // namespace gpumem::exports

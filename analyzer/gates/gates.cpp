@@ -41,10 +41,9 @@ void load_baseline(const Path& path, Gates& gates) {
     throw Error("there is no baseline {}; make it with --update-baseline", path.string());
   if (analysis::has_events(path)) {
     gates.baseline = analysis::load_run({path}, gates.warmup);
-  } else if (const Document document(path); render::is_report(document)) {
-    gates.baseline = render::read_report(document);
   } else {
-    gates.baseline = read_baseline(document);
+    const auto read_other = [&](const Document& other) { gates.baseline = read_baseline(other); };
+    if (auto report = render::read_report_or(path, read_other)) gates.baseline = std::move(*report);
   }
 }
 

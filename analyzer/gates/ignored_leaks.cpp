@@ -101,7 +101,8 @@ uint64_t IgnoredLeaks::remove_from(compare::Holders& leaks) const {
   uint64_t bytes = 0;
   std::map<std::string, uint64_t> unused;
   for (const compare::Holder& leak : leaks) {
-    const report::Stack stack = leak.stack.empty() ? compare::frames_of(leak.place) : leak.stack;
+    const report::Stack stack =
+        leak.stack.empty() ? compare::frames_of(leak.place) : leak.stack.frames();
     const bool by_name = leak.stack.empty() && removed_.contains({leak.place, leak.scope}) &&
                          !wanted.contains(&leak);
     if (by_name || matches(stack, leak.scope, 0, unused)) {

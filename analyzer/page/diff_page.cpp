@@ -56,7 +56,7 @@ Json changed_sites(const std::optional<compare::Changes>& changes, SiteList& sit
     after += change.after;
   }
   for (const compare::Change& change : compare::largest(*changes, kMostChangedSites)) {
-    const auto library = change.stack.empty() ? std::nullopt : change.stack[0].library;
+    const auto library = change.stack.empty() ? std::nullopt : change.stack.begin()->library;
     list.push_back(
         {sites.add({0, 1, library, change.scope, change.stack}), change.before, change.after});
     before -= change.before;

@@ -1,7 +1,6 @@
 #include "analyzer/render/json.h"
 
-#include "analyzer/document/yaml.h"
-#include "analyzer/render/site_json.h"
+#include "analyzer/render/stack_json.h"
 #include "analyzer/report/world_json.h"
 #include "gpumem/base/files.h"
 
@@ -334,18 +333,60 @@ namespace gpumem::render {
 using report::Report;
 
 constexpr std::string_view kSchema = "gpumem.report/";
+constexpr std::string_view kCompactSchema = "gpumem.compact-report/";
 constexpr int kVersion = 1;
 
-std::string to_json(const Report& report) { return document_text(report, kSchema, kVersion); }
+namespace {
 
-std::string to_yaml(const Report& report) {
-  return yaml_text(encode_document(report, kSchema, kVersion));
+// With a table, a stack is written as its number there.
+void write_report(const Report& report, Syntax syntax, StackNumbers* table, const Writer& write) {
+  ValueWriter out(syntax, write);
+  begin_document(out, report, table != nullptr ? kCompactSchema : kSchema, kVersion,
+                 StackWriter{table});
+  if (table != nullptr) table->write(out);
+  out.close();
 }
 
-bool is_report(const Document& document) { return document.is_a(kSchema, kVersion); }
+}  // namespace
 
-Report read_report(const Document& document) {
-  return decode_document<Report>(document, kSchema, kVersion);
+void write_json(const Report& report, const Writer& write) {
+  write_report(report, Syntax::json, nullptr, write);
+}
+
+void write_yaml(const Report& report, const Writer& write) {
+  write_report(report, Syntax::yaml, nullptr, write);
+}
+
+void write_compact(const Report& report, const Writer& write) {
+  StackNumbers table;
+  write_report(report, Syntax::json_on_one_line, &table, write);
+}
+
+std::string to_json(const Report& report) {
+  return written_text([&](const Writer& write) { write_json(report, write); });
+}
+
+bool is_report(const Document& document) {
+  return document.is_a(kSchema, kVersion) || document.is_a(kCompactSchema, kVersion);
+}
+
+Report read_report(const Path& path) {
+  return *read_report_or(path, [](const Document& other) { other.require(kSchema, kVersion); });
+}
+
+std::optional<Report> read_report_or(const Path& path,
+                                     const std::function<void(const Document&)>& read_other) {
+  StackReader stacks;
+  const Document document(path, {{kSchema, kCompactSchema}, stacks.shrinker()});
+  if (!is_report(document)) {
+    read_other(document);
+    return std::nullopt;
+  }
+  const std::string root = path.string() + ": $";
+  if (document.is_a(kCompactSchema, kVersion)) stacks.read_table(document.json(), {root});
+  Report report;
+  decode_json(document.json(), report, {root}, stacks);
+  return report;
 }
 
 bool is_report_file(const Path& path) {

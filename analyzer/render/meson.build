@@ -14,6 +14,7 @@ analyzer_sources += files(
   'rank_text.cpp',
   'shortfall.cpp',
   'site_text.cpp',
+  'stack_json.cpp',
   'table.cpp',
   'text.cpp',
   'untracked_text.cpp',

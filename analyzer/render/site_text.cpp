@@ -56,7 +56,7 @@ std::string frame_text(const report::Frame& frame) {
 }
 
 std::string headline(const report::Stack& stack) {
-  return stack.empty() ? "(no stack)" : frame_text(telling_frames(stack).front());
+  return stack.empty() ? "(no stack)" : remembered<frame_text>(telling_frames(stack).front());
 }
 
 std::string headline_and_caller(const report::Stack& stack) {

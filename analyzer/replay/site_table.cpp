@@ -27,8 +27,8 @@ format::Maker maker_by_stack(const report::Stack& stack) {
 // a compiled function with the stack that called it.
 report::Stack continued(report::Stack stack, const report::Stack& start) {
   const bool is_compiled = !stack.empty() && report::is_compiled_function(stack[0]);
-  if (is_compiled || (!report::has_own_frames(stack) && report::has_own_frames(start)))
-    stack.insert(stack.end(), start.begin(), start.end());
+  if (is_compiled || (report::has_own_frames(start) && !report::has_own_frames(stack)))
+    stack.append(start);
   return stack;
 }
 
@@ -89,7 +89,9 @@ SiteTable::SiteTable(const capture::Capture& capture) : capture_(capture) {
     for (uint32_t number = 1; number <= process.stacks.size(); ++number) {
       const capture::StackRecord& record = process.stacks[number - 1];
       const report::SharedStack* start = stacks[static_cast<uint32_t>(record.start)];
-      const report::SharedStack*& stack = named[keys.key(record, start)];
+      const report::SharedStack* unshared = nullptr;
+      const report::SharedStack*& stack =
+          capture.processes.size() > 1 ? named[keys.key(record, start)] : unshared;
       if (stack == nullptr) {
         stack = &*stacks_
                       .emplace(continued(

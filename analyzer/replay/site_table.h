@@ -4,6 +4,7 @@
 
 #include <map>
 #include <set>
+#include <unordered_set>
 #include <vector>
 
 #include "analyzer/capture/capture.h"
@@ -61,14 +62,8 @@ class SiteTable {
     std::optional<std::string> scope;
   };
 
-  struct ByFrames {
-    bool operator()(const report::Stack& one, const report::Stack& other) const {
-      return &one != &other && one < other;
-    }
-  };
-
   const capture::Capture& capture_;
-  std::set<report::SharedStack, ByFrames> stacks_;
+  std::unordered_set<report::SharedStack, report::Stack::Hash> stacks_;
   std::vector<std::vector<const report::SharedStack*>> stacks_by_process_;  // by StackId, with none
   std::vector<std::vector<std::string>> scope_paths_;
   std::vector<Identity> identities_;

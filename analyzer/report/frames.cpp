@@ -1,7 +1,7 @@
 #include "analyzer/report/frames.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 #include "gpumem/format/frameworks.h"
 
@@ -48,32 +48,39 @@ bool is_in_framework(const Frame& frame) {
          library.starts_with("_asyncio.");
 }
 
+enum class Owner : uint8_t { other, program, program_unless_beside_python };
+
 // Beside Python, native code is the user's own only if it was built with its lines.
-Stack own_frames(const Stack& stack) {
-  const bool has_python = std::ranges::any_of(stack, is_python);
-  Stack frames;
-  std::ranges::copy_if(stack, std::back_inserter(frames), [&](const Frame& frame) {
-    if (is_python(frame)) return !is_installed(frame);
-    return !is_in_framework(frame) && !is_plumbing(frame) && (frame.file || !has_python);
-  });
-  return frames;
+Owner owner_of(const Frame& frame) {
+  if (is_python(frame)) return is_installed(frame) ? Owner::other : Owner::program;
+  if (is_in_framework(frame) || is_plumbing(frame)) return Owner::other;
+  return frame.file ? Owner::program : Owner::program_unless_beside_python;
 }
+
+auto is_own_in(const Stack& stack) {
+  return [has_python = std::ranges::any_of(stack, is_python)](const KeptFrame& frame) {
+    const Owner owner = remembered<owner_of>(frame);
+    return owner == Owner::program || (owner != Owner::other && !has_python);
+  };
+}
+
+Stack own_frames(const Stack& stack) { return stack.those(is_own_in(stack)); }
 
 // For a stack that is all a framework's, such as that of PyTorch's backward pass.
 Stack frameworks_frames(const Stack& stack) {
-  Stack frames;
-  std::ranges::copy_if(stack, std::back_inserter(frames), is_python);
+  Stack frames = stack.those(is_python);
   if (!frames.empty() || std::ranges::none_of(stack, is_in_framework)) return frames;
   for (const char* start : {"torch::autograd::generated::", "torch::autograd::AccumulateGrad",
                             "torch::autograd::InputBuffer", "at::native::"}) {
-    const auto found = std::find_if(stack.rbegin(), stack.rend(), [&](const Frame& frame) {
-      return short_name(frame.function).starts_with(start);
+    const auto found = std::find_if(stack.rbegin(), stack.rend(), [&](const KeptFrame& frame) {
+      return remembered<function_name>(frame).starts_with(start);
     });
     if (found != stack.rend()) return {*found};
   }
   // TensorFlow's operators.
-  auto found = std::ranges::find_if(
-      stack, [](const Frame& frame) { return short_name(frame.function).ends_with("::Compute"); });
+  auto found = std::ranges::find_if(stack, [](const KeptFrame& frame) {
+    return remembered<function_name>(frame).ends_with("::Compute");
+  });
   // Or else whatever asked the allocator.
   if (found == stack.end()) {
     found = std::ranges::find_if(stack, [](const Frame& frame) {
@@ -117,13 +124,15 @@ std::string short_name(std::string_view function) {
 
 Stack telling_frames(const Stack& stack) {
   Stack frames;
-  for (const Frame& frame : own_frames(stack)) {
+  for (const KeptFrame& frame : own_frames(stack)) {
     // In a stripped library, the name to show is that of the function by which it was entered.
     if (!frames.empty() && frames.back().is_nameless() && frames.back().library == frame.library) {
-      if (!frame.is_nameless()) frames.back() = frame;
+      if (frame.is_nameless()) continue;
+      frames.pop_back();
+      frames.append(frame);
       continue;
     }
-    frames.push_back(frame);
+    frames.append(frame);
     if (frame.function == "main" && !is_python(frame)) break;
   }
   if (frames.empty()) frames = frameworks_frames(stack);
@@ -134,7 +143,7 @@ bool is_compiled_function(const Frame& frame) { return frame.file == format::kCo
 
 bool is_programs_python(const Frame& frame) { return is_python(frame) && !is_installed(frame); }
 
-bool has_own_frames(const Stack& stack) { return !own_frames(stack).empty(); }
+bool has_own_frames(const Stack& stack) { return std::ranges::any_of(stack, is_own_in(stack)); }
 
 std::optional<std::string> framework_function(const Stack& stack) {
   // These are PyTorch's modes, which only pass a call on.
@@ -155,8 +164,12 @@ std::optional<std::string> framework_function(const Stack& stack) {
 
 Sites folded(const Sites& sites) {
   Sites all;
-  std::map<std::tuple<Stack, std::optional<std::string>, std::optional<std::string>>, size_t>
-      numbers;
+  using Key = std::tuple<Stack, std::optional<std::string>, std::optional<std::string>>;
+  const auto hash = [](const Key& key) {
+    return Stack::Hash()(std::get<0>(key)) ^
+           std::hash<std::optional<std::string>>()(std::get<2>(key));
+  };
+  std::unordered_map<Key, size_t, decltype(hash)> numbers(sites.size());
   for (const Site& site : sites) {
     const auto [entry, is_new] = numbers.try_emplace(
         {telling_frames(site.stack), framework_function(site.stack), site.scope}, all.size());

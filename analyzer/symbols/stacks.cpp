@@ -62,16 +62,16 @@ report::Stack with_python(const report::Stack& native, const capture::Summary& p
                           const capture::StackRecord& record) {
   report::Stack merged;
   auto next = record.python.begin();
-  for (const Frame& frame : native) {
-    if (!is_inside_interpreter(frame)) merged.push_back(frame);
+  for (const report::KeptFrame& frame : native) {
+    if (!remembered<is_inside_interpreter>(frame)) merged.append(frame);
     for (bool more = is_evaluator(frame); more && next != record.python.end(); ++next) {
       merged.push_back(process.python_frames[next->number]);
       more = !next->is_entry;
     }
   }
   for (; next != record.python.end(); ++next) merged.push_back(process.python_frames[next->number]);
-  std::erase_if(merged, is_simulators);
-  return merged;
+  return merged.those(
+      [](const report::KeptFrame& frame) { return !remembered<is_simulators>(frame); });
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void drop_runtime_frames(report::Stack& stack) {
   if (entry != past_libraries && entry != stack.end() && is_runtime_entry(*entry))
     first = entry + 1;
   first = std::find_if_not(first, stack.end(), is_header_wrapper);
-  if (first != stack.end()) stack.erase(stack.begin(), first);
+  if (first != stack.end()) stack = {first, stack.end()};
 }
 
 bool is_answered_by_simulator(const capture::Summary& process, format::StackId stack) {
@@ -99,9 +99,8 @@ report::Stack named_stack(const SymbolStore& store, const capture::Summary& proc
   report::Stack frames;
   if (stack == format::StackId::none) return frames;
   const capture::StackRecord& record = process.stacks[index_of(stack)];
-  for (const capture::FrameRecord frame : record.native) {
-    std::ranges::move(store.frames(process, frame), std::back_inserter(frames));
-  }
+  for (const capture::FrameRecord frame : record.native)
+    frames.append(store.frames(process, frame));
   drop_runtime_frames(frames);
   return record.python.empty() ? frames : with_python(frames, process, record);
 }

@@ -122,8 +122,15 @@ SymbolStore::Names SymbolStore::look_up(const capture::ModuleRecord& module,
   return learned;
 }
 
-std::vector<report::Frame> SymbolStore::frames(const capture::Summary& process,
-                                               capture::FrameRecord frame) const {
+const report::Stack& SymbolStore::frames(const capture::Summary& process,
+                                         capture::FrameRecord frame) const {
+  if (std::exchange(asked_, &process) != &process) given_.assign(process.modules.size() + 1, {});
+  report::Stack& frames = given_[frame.module][frame.offset];
+  if (frames.empty()) frames = name(process, frame);
+  return frames;
+}
+
+report::Stack SymbolStore::name(const capture::Summary& process, capture::FrameRecord frame) const {
   if (frame.module == 0) return {{"(code made at run time)", {}, {}, {}}};
   const capture::ModuleRecord& module = process.modules[frame.module - 1];
   const Names& names = modules_.at(key_of(module));
@@ -131,12 +138,14 @@ std::vector<report::Frame> SymbolStore::frames(const capture::Summary& process,
   std::vector<report::Frame> frames =
       found != names.end() ? found->second : std::vector<report::Frame>();
   if (frames.empty()) frames.emplace_back();
+  report::Stack named;
   for (report::Frame& each : frames) {
     if (each.function.empty())
       each.function = fmt::format("{}+{:#x}", module.name, frame.offset - 1);
     each.library = module.name;
+    named.push_back(each);
   }
-  return frames;
+  return named;
 }
 
 }  // namespace gpumem::symbols

@@ -29,8 +29,11 @@ void judge(const report::Report& report, const gates::Options& options) {
 
 void use_report(const Path& file) {
   const report::Report report = analysis::load_run({file});
-  require(
-      !(render::to_text(report) + render::to_markdown(report) + render::to_yaml(report)).empty());
+  require(!(render::to_text(report) + render::to_markdown(report)).empty());
+  render::write_yaml(report, [](std::string_view piece) { require(!piece.empty()); });
+  const Path compact = file.parent_path() / "compact";
+  write_output(compact, [&](const Writer& write) { render::write_compact(report, write); });
+  require(render::read_report(compact).processes.size() == report.processes.size());
   const compare::Diff changes = compare::diff(sound_report(), report);
   require(!(diff_text(changes, "text") + page::diff_page(changes, nullptr, nullptr)).empty());
   gates::Options options;
@@ -63,7 +66,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     // Each reader would refuse the others' files at once, and parse them again to say where.
     const std::string schema = Document(file).schema();
     gates::Options options;
-    if (schema.starts_with("gpumem.report")) return use_report(file);
+    if (schema.find("report") != std::string::npos) return use_report(file);
     if (schema.starts_with("gpumem.run")) capture::read_run_record(file);
     if (schema.starts_with("gpumem.nvml")) capture::read_nvml_record(file);
     if (schema.starts_with("gpumem.simulator")) capture::read_simulator_record(file);

@@ -120,7 +120,7 @@ TEST_CASE("a stack begins with the code that called the static runtime") {
     report::Stack stack;
     for (const char* name : names) stack.push_back({name, {}, {}, "train"});
     symbols::drop_runtime_frames(stack);
-    return stack.at(0).function;
+    return stack.empty() ? "" : stack[0].function;
   };
   CHECK(first_of({"libcudart_static_5382377d", "__cudart512", "cudaMalloc",
                   "cudaError cudaMalloc<float>(float**, unsigned long)", "load()"}) == "load()");

@@ -1,0 +1,28 @@
+"""A program with 100,000 distinct stacks, whose blocks are all live at its peak."""
+
+from pathlib import Path
+
+from measure import BUILD, DRIVER, GPUMEM, row, run, scratch
+
+LOAD = BUILD / "test/programs/load"
+MiB = 1 << 20
+
+
+def stacks(count=100_000):
+    def measure(label, *arguments, **variables):
+        timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, *arguments]
+        usage = run(*timed, folder=folder, **variables)
+        memory = int(Path(folder, "memory").read_text()) / 1024
+        row(f"  {label} ({memory:.0f} MiB)", usage.seconds, unit="s", digits=2)
+
+    print(f"{count:,} stacks")
+    with scratch() as folder:
+        for name, live in {"old": 5 * count, "new": 6 * count}.items():
+            load = [LOAD, 2 * live, count, live]
+            measure("run, with its report", "run", "-q", "-o", name, *load, LD_PRELOAD=DRIVER)
+        measure("diff", "diff", "old", "new")
+        measure("report of its report.json", "report", "new/report.json")
+        measure("the compact form", "report", "new", "--format=compact", "-ocompact.json")
+        measure("report of the compact form", "report", "compact.json")
+        for file in ("new/report.json", "compact.json"):
+            row(f"  size of {file}", Path(folder, file).stat().st_size / MiB, unit="MiB")
