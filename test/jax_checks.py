@@ -92,4 +92,6 @@ def check_running_out(profile, python):
     assert (pool["verdict"], pool["reserved"]) == ("pool_limit", told["counters"][0]["pool_bytes"])
     assert line_in_job(failure["in_use_holders"][0]) == marked("second")
     assert pool["in_use"] == told["counters"][0]["bytes_in_use"]
-    assert f"jax_jobs.py:{marked('second')}" in text_of(run.capture)
+    text = text_of(run.capture)
+    assert f"jax_jobs.py:{marked('second')}" in text
+    assert "--advise" not in text

@@ -34,6 +34,8 @@ struct Framework {
   const char* why_unseen = nullptr;
   // The program can have it take blocks from the driver, past a pool that it also uses.
   bool can_bypass_pool = false;
+  // If not, running with --advise adds nothing.
+  bool gets_advice = true;
   // Older captures record no Maker. In those, a stack through this library shows the framework.
   const char* library_in_older_captures = nullptr;
   GrowthVariable growth = {};

@@ -10,6 +10,7 @@ Framework jax() {
           .why_unseen =
               "XLA_PYTHON_CLIENT_ALLOCATOR has chosen another allocator, or this version's plugin "
               "is unknown to gpumem",
+          .gets_advice = false,
           .library_in_older_captures = "xla_cuda_plugin",
           .growth = {"XLA_PYTHON_CLIENT_PREALLOCATE", "false", "true"},
           .caches = {{"JAX_ENABLE_COMPILATION_CACHE", "false"},

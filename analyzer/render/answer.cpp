@@ -193,6 +193,14 @@ std::string holder_sentence(const report::Device& device) {
                      fmt::join(parts, ", "));
 }
 
+bool can_get_advice(const report::Device& device) {
+  if (!device.detail || !device.detail->in_use) return true;
+  return std::ranges::any_of(device.detail->in_use->source.members, [](const auto& pool) {
+    const frameworks::Framework* framework = frameworks::find(pool);
+    return framework == nullptr || framework->gets_advice;
+  });
+}
+
 }  // namespace
 
 Answer answer_of(const report::Report& report) {
@@ -222,7 +230,7 @@ Answer answer_of(const report::Report& report) {
   answer.holders = holder_sentence(*device);
   if (answer.next_step.empty() && device->snapshot)
     answer.next_step = "For more on what to change, run the program under gpumem run --advise.";
-  if (answer.next_step.empty() && report.advised == false)
+  if (answer.next_step.empty() && report.advised == false && can_get_advice(*device))
     answer.next_step = "For more on what to change, and what it will save, run it with --advise.";
   return answer;
 }
