@@ -18,9 +18,11 @@ CUresult with_uses(CUresult result, CUfunction function, void** arguments, void*
   return result;
 }
 
-CUresult launch_kernel(auto real, CUfunction function, unsigned grid_x, unsigned grid_y,
-                       unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                       unsigned shared_bytes, CUstream stream, auto... parameters) {
+// Flattened, since the linker's allowance for inlining runs out before it comes to these two.
+[[gnu::flatten]] CUresult launch_kernel(auto real, CUfunction function, unsigned grid_x,
+                                        unsigned grid_y, unsigned grid_z, unsigned block_x,
+                                        unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                        CUstream stream, auto... parameters) {
   const CUresult result = real(function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
                                shared_bytes, stream, parameters...);
   if (result == CUDA_SUCCESS) {
@@ -30,8 +32,8 @@ CUresult launch_kernel(auto real, CUfunction function, unsigned grid_x, unsigned
   return with_uses(result, function, parameters...);
 }
 
-CUresult launch_configured(auto real, const CUlaunchConfig* config, CUfunction function,
-                           auto... parameters) {
+[[gnu::flatten]] CUresult launch_configured(auto real, const CUlaunchConfig* config,
+                                            CUfunction function, auto... parameters) {
   const CUresult result = real(config, function, parameters...);
   if (result == CUDA_SUCCESS) {
     count_launch(function, real.stream(config->hStream), [&] { return shape_of(*config); });

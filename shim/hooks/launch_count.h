@@ -13,16 +13,18 @@ constexpr uint64_t counter_key(uint64_t kernel, format::Account device) {
 }
 
 // Null if the launch cannot be counted, which has then been recorded.
-format::GuardedWord* learn_counter(ThreadState& thread, CUfunction function,
-                                   format::Account device);
+[[gnu::cold, gnu::noinline]] format::GuardedWord* learn_counter(ThreadState& thread,
+                                                                CUfunction function,
+                                                                format::Account device);
 
 struct Shape {
   uint32_t grid[3];
   uint32_t block[3];
 };
 
-void place_launch(ThreadState& thread, CUfunction function, CUstream stream, format::Account device,
-                  const Shape& shape);
+[[gnu::cold, gnu::noinline]] void place_launch(ThreadState& thread, CUfunction function,
+                                               CUstream stream, format::Account device,
+                                               const Shape& shape);
 
 // `shape()` is asked only while the placement log is on.
 inline void count_launch(CUfunction function, CUstream stream, auto shape) {

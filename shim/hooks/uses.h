@@ -15,7 +15,8 @@ inline bool is_advised(CUresult result) {
 
 // Those of the words that are no block's address are passed over.
 void note_uses(format::WorkKind kind, std::span<const uint64_t> words);
-void note_launch_uses(CUfunction function, void** arguments, void** extra);
+[[gnu::cold, gnu::noinline]] void note_launch_uses(CUfunction function, void** arguments,
+                                                   void** extra);
 // The host's bytes have gone to a device, and may hold other blocks' addresses.
 void note_upload(const void* bytes, uint64_t size);
 

@@ -5,8 +5,9 @@
 
 namespace gpumem::shim {
 
-Context learn_context(ThreadState& thread, CUcontext handle);
-format::Account learn_stream_device(ThreadState& thread, CUstream stream);
+[[gnu::cold, gnu::noinline]] Context learn_context(ThreadState& thread, CUcontext handle);
+[[gnu::cold, gnu::noinline]] format::Account learn_stream_device(ThreadState& thread,
+                                                                 CUstream stream);
 
 inline Context current_context(ThreadState& thread) {
   // Asked each time: cudart can switch contexts by routes that we do not see.

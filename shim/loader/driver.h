@@ -48,11 +48,11 @@ struct Driver {
 extern constinit Driver driver;
 
 // Whether the program has loaded a driver; if so, `driver` has been filled in.
-bool find_driver();
+[[gnu::cold]] bool find_driver();
 
 // For a hook that is called with no driver in sight. The caller had a stub of that name, which
 // would have loaded the driver, and our export took its place.
-bool load_driver();
+[[gnu::cold]] bool load_driver();
 
 inline bool attach_driver() {
   // Pairs with the release in find_driver().

@@ -40,7 +40,7 @@ ThreadState* adopt(Process& process) {
 
 constinit thread_local ThreadState* thread_state = nullptr;
 
-ThreadState* quiet_thread() {
+ThreadState* adopt_thread_state() {
   Process* process = quiet_process();
   if (process == nullptr) return nullptr;
   if (thread_state == nullptr || thread_state->process != process) thread_state = adopt(*process);

@@ -30,10 +30,15 @@ struct ThreadState {
 
 extern constinit thread_local ThreadState* thread_state;
 
-// For scopes: it starts no recording. Null without memory.
-ThreadState* quiet_thread();
+[[gnu::noinline]] ThreadState* adopt_thread_state();
 
-ThreadState* refresh_thread_state();
+// For scopes: it starts no recording. Null without memory.
+[[gnu::always_inline]] inline ThreadState* quiet_thread() {
+  ThreadState* thread = thread_state;
+  return thread != nullptr && thread->process == existing_process() ? thread : adopt_thread_state();
+}
+
+[[gnu::cold, gnu::noinline]] ThreadState* refresh_thread_state();
 
 // Null without memory.
 inline ThreadState* this_thread() {

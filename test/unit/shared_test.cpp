@@ -2,6 +2,7 @@
 #include <memory>
 #include <thread>
 
+#include "gpumem/format/bytes.h"
 #include "gpumem/format/shared_counters.h"
 #include "test/unit/catch.h"
 
@@ -35,4 +36,16 @@ TEST_CASE("a reset shows at once, and starts from the level before the next upda
   CHECK(peak() == 50);
   account->publish({.current = 10});
   CHECK(peak() == 50);
+}
+
+TEST_CASE("a guarded word that counts from zeros can be read at every count") {
+  format::GuardedWord word{};
+  const uint64_t start = GENERATE(uint64_t{0}, (uint64_t{1} << 32) - 300);
+  if (start != 0) word.store(start);
+  size_t wrong = 0;
+  for (uint64_t count = start + 1; count <= start + 70'000; ++count) {
+    word.increment();
+    wrong += word.load() != count ? 1 : 0;
+  }
+  CHECK(wrong == 0);
 }

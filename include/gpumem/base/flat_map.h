@@ -27,6 +27,11 @@ class FlatMap {
 
   const Value* find(uint64_t key) const { return const_cast<FlatMap*>(this)->find(key); }
 
+  // For a large map, some time before the key is used.
+  void prefetch(uint64_t key) const {
+    if (size_ > 0) __builtin_prefetch(&slots_[home(key)]);
+  }
+
   // The value under `key`, and whether it was added just now. Null without memory.
   std::pair<Value*, bool> emplace(uint64_t key) {
     if (key == kEmpty || (3 * size_ >= slots_.size() && !grow())) return {nullptr, false};

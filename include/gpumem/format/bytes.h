@@ -43,8 +43,14 @@ class GuardedWord {
   void store(uint64_t value) {
     std::atomic_ref(word_).store(value << 8 | parity(value), std::memory_order_release);
   }
-  // For the word's only writer.
-  void increment() { store((word_ >> 8) + 1); }
+  // For the word's only writer. The word may be all zeros at first.
+  void increment() {
+    const uint64_t next = word_ + 0x100;
+    if ((next & 0xfe00) == 0) [[unlikely]]
+      return store(next >> 8);
+    // Only the lowest byte has changed, so the parity changes as it did.
+    std::atomic_ref(word_).store(next ^ ((next ^ word_) >> 8), std::memory_order_release);
+  }
   std::optional<uint64_t> load() const {
     const uint64_t word = __atomic_load_n(&word_, __ATOMIC_ACQUIRE);
     if ((word & 0xff) != parity(word >> 8)) return std::nullopt;
