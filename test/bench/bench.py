@@ -1,20 +1,22 @@
-"""bench.py [calls] [start] [report] [pytorch] [ranks] [snapshot]: see docs/performance.md."""
+"""bench.py [calls] [start] [report] [pytorch] [jobs] [ranks] [snapshot]
+
+See docs/performance.md.
+"""
 
 import os
 import sys
 from functools import partial
 from pathlib import Path
-from statistics import median
-from subprocess import DEVNULL, PIPE, Popen
 
 import large_snapshot
 
+from jobs import jobs
 from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
 from ranks import multiply
+from turns import TORCH_PYTHON, take_turns
 
 CALLS = BUILD / "test/bench/calls"
 LOAD = BUILD / "test/programs/load"
-TORCH_PYTHON = BUILD.parent / ".deps/frameworks/cu13/bin/python"
 WITH_SHIM = f"{SHIM}:{DRIVER}"
 MiB = 1 << 20
 
@@ -176,37 +178,15 @@ def time_page(file):
 def pytorch():
     if not TORCH_PYTHON.exists():
         return print("skipped: the PyTorch step needs scripts/frameworks")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    step = [TORCH_PYTHON, Path(__file__).with_name("pytorch_step.py")]
-    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
-    commands = {
-        "alone": [*without_shim, *step],
-        "history": [*without_shim, *step, "history"],
-        "on": step,
-        "off": ["--layers", "off", *step],
-        "advise": ["--advise", *step],
-    }
-    # The machine's speed drifts, so they all stay alive and take turns.
+    options = {"on": [], "off": ["--layers", "off"], "advise": ["--advise"]}
     with scratch() as folder:
-        pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL, "text": True, "cwd": folder}
-        processes = {
-            name: Popen([GPUMEM, "run", "-q", "--simulate", "h100", "-o", name, *command], **pipes)
-            for name, command in commands.items()
-        }
-
-        def turn(process):
-            print(file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
-        rounds = [{name: turn(one) for name, one in processes.items()} for _ in range(41)][1:]
-        last = {name: float(one.communicate()[0]) for name, one in processes.items()}
+        turns = take_turns(folder, [Path(__file__).with_name("pytorch_step.py")], options, 40)
         sizes = {file.name: file.stat().st_size for file in Path(folder, "on").iterdir()}
 
-    added = {name: median(one[name] - one["alone"] for one in rounds) for name in commands}
-    label = f"PyTorch step of {median(one['alone'] for one in rounds):.0f} ms, added"
-    row(label, added["on"], "PyTorch's history", added["history"], "ms")
-    row("  with --layers off", added["off"], "PyTorch's history", added["history"], "ms")
-    row("  with --advise", added["advise"], "PyTorch's history", added["history"], "ms")
+    turns.row(f"PyTorch step of {turns.alone():.0f} ms, added", "on")
+    turns.row("  with --layers off", "off")
+    turns.row("  with --advise", "advise")
+    last = {name: float(words) for name, words in turns.last_words.items()}
     capture = sum(sizes.values()) - sizes["report.json"]
     label = f"capture, for each of {last['on']:,.0f} events"
     row(label, capture / last["on"], "PyTorch's snapshot", last["history"], "B")
@@ -250,6 +230,6 @@ def snapshot():
 
 
 if __name__ == "__main__":
-    for part in (calls, start, report, pytorch, ranks, snapshot):
+    for part in (calls, start, report, pytorch, jobs, ranks, snapshot):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

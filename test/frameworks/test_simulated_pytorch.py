@@ -62,7 +62,9 @@ def test_compiling_leaves_the_users_caches_and_sitecustomize_alone(torch_python,
 
 def test_the_shim_changes_no_graph_break_or_profiled_operator(torch_python, tmp_path):
     program = [torch_python, PROGRAMS / "observed.py"]
-    without_shim = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"', "sh"]
+    # Without the first variable the shim would put itself back.
+    leave = 'GPUMEM_FOLLOW=off LD_PRELOAD=${LD_PRELOAD#*libgpumem.so:} exec "$@"'
+    without_shim = ["sh", "-c", leave, "sh"]
     alone = profile(tmp_path / "alone", *without_shim, *program)
     profiled = profile(tmp_path / "profiled", *program)
     assert (alone.status, alone.report["devices"]) == (0, [])
