@@ -16,6 +16,7 @@ shim_core_sources = files(
   'scopes/scope_name.cpp',
   'scopes/scopes.cpp',
   'stacks/frame_rule.cpp',
+  'stacks/known_walks.cpp',
   'stacks/walker.cpp',
 )
 
@@ -80,6 +81,7 @@ shim_sources = files(
   'process/settings.cpp',
   'process/thread_start.cpp',
   'process/thread_state.cpp',
+  'stacks/code_deaths.cpp',
   'stacks/cpython.cpp',
   'stacks/makers.cpp',
   'stacks/modules.cpp',

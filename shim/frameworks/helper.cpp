@@ -58,11 +58,14 @@ void forget(const char* object, Object /*reference*/) {
     with_lock(*process, [&](Process&) { process->layers.forget(object); });
 }
 
-// Pairs of an address and a layer.
+// Pairs of a c10::TensorImpl and a layer. A block that several share goes to the first.
 void label(const uint64_t* words, size_t count, uint32_t type) {
+  FlatMap<bool> seen;
   with_process([&](Process& process) {
     for (size_t index = 0; index + 1 < count; index += 2) {
-      process.ledger.label_block(words[index], static_cast<format::MemoryType>(type),
+      const uint64_t block = TorchTensor(reinterpret_cast<const void*>(words[index])).block();
+      if (block == 0 || !seen.emplace(block).second) continue;
+      process.ledger.label_block(block, static_cast<format::MemoryType>(type),
                                  static_cast<format::LayerId>(words[index + 1]));
     }
   });

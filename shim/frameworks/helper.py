@@ -124,21 +124,28 @@ def name_modules(unnamed: list[tuple[int, int]]) -> None:
             passes = updates = 0
 
 
-def parameters() -> Iterator[tuple[Any, int]]:
-    for reference, layer in list(layers.values()):
-        if (module := reference()) is not None:
-            for tensor in list(vars(module).get("_parameters", {}).values()):
-                if tensor is not None:
-                    yield tensor, layer
+def parameters() -> list[tuple[Any, int]]:
+    return [
+        (tensor, layer)
+        for reference, layer in list(layers.values())
+        if (module := reference()) is not None and (own := vars(module).get("_parameters"))
+        for tensor in list(own.values())
+        if tensor is not None
+    ]
+
+
+def plain(tensor: Any) -> Any:
+    """The tensor that has its memory, or None."""
+    tensor = getattr(tensor, "_local_tensor", tensor)
+    # A subclass that dispatches for itself has no memory of its own.
+    is_plain = isinstance(tensor, Tensor) and type(tensor).__torch_dispatch__ is NO_DISPATCH
+    return tensor if is_plain else None
 
 
 def block_of(tensor: Any) -> int:
     """The address of its storage on a GPU, or 0."""
-    if type(tensor) is not Tensor:
-        tensor = getattr(tensor, "_local_tensor", tensor)
-        # A subclass that dispatches for itself has no memory of its own.
-        if not isinstance(tensor, Tensor) or type(tensor).__torch_dispatch__ is not NO_DISPATCH:
-            return 0
+    if type(tensor) is not Tensor and (tensor := plain(tensor)) is None:
+        return 0
     if not tensor.is_cuda or tensor.layout is not STRIDED:
         return 0
     address: int = tensor.data_ptr()
@@ -147,13 +154,14 @@ def block_of(tensor: Any) -> int:
 
 
 def label(tensors: Iterable[tuple[Any, int]], kind: int) -> None:
-    """A block that several share goes to the first."""
-    blocks: dict[int, int] = {}
+    """The shim reads each one's storage, in a fraction of the time that block_of() takes."""
+    alive, words = [], []
     for tensor, layer in tensors:
-        if address := block_of(tensor):
-            blocks.setdefault(address, layer)
-    words = array.array("Q", itertools.chain.from_iterable(blocks.items()))
-    label_blocks(*words.buffer_info(), kind)
+        if type(tensor) is Tensor or (tensor := plain(tensor)) is not None:
+            alive.append(tensor)
+            words += tensor._cdata, layer
+    packed = array.array("Q", words)
+    label_blocks(*packed.buffer_info(), kind)
 
 
 def updater_state() -> Iterator[tuple[Any, int]]:

@@ -1,27 +1,43 @@
 #include "shim/frameworks/module_calls.h"
 
 #include "shim/frameworks/helper.h"
+#include "shim/stacks/code_deaths.h"
 
 namespace gpumem::shim {
 namespace {
 
 using format::EventType;
 
+[[gnu::noinline]] ThreadWork::Code learn_code(const CPython& python, ThreadWork& work,
+                                              const PythonFrame& frame) {
+  format::Checksum checksum;
+  for (const std::string_view part : python.describe(frame.code).parts())
+    checksum.add({reinterpret_cast<const uint8_t*>(part.data()), part.size()});
+  const ThreadWork::Code code{checksum.value(), is_modules_call(python, frame)};
+  work.codes.set(key_of(frame.code), code);
+  return code;
+}
+
 // Fills in `work.modules`, outermost first, and gives a hash of the place within them.
-uint64_t find_modules(ThreadWork& work) {
+[[gnu::flatten]] uint64_t find_modules(ThreadWork& work) {
   const CPython& python = *CPython::find();
   python.walk(work.frames);
   work.modules.truncate(0);
+  const std::optional<uint64_t> deaths = code_deaths();
+  if (std::exchange(work.code_deaths, deaths) != deaths || !deaths) work.codes.clear();
   uint64_t place = 0;
-  work.whole_place = 0;
+  uint64_t whole_place = 0;
   for (size_t index = work.frames.size(); index-- > 0;) {
     const PythonFrame& frame = work.frames[index];
-    work.whole_place = with_frame(work.whole_place, frame);
+    const ThreadWork::Code* known = work.codes.find(key_of(frame.code));
+    const ThreadWork::Code code = known != nullptr ? *known : learn_code(python, work, frame);
+    whole_place = with_frame(whole_place, frame) + code.checksum;
     if (!work.modules.empty()) place = with_frame(place, frame);
-    if (!is_modules_call(python, frame)) continue;
+    if (!code.calls_module) continue;
     const char* module = python.argument(frame, 0);
     if (module != nullptr && work.modules.push(module)) place += key_of(module);
   }
+  work.whole_place = whole_place;
   return place;
 }
 

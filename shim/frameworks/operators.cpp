@@ -24,7 +24,7 @@ constinit std::atomic<Process*> observed = nullptr;
 constinit thread_local uint64_t requested = 0;
 
 // Null unless this process is being observed.
-ThreadWork* this_work() {
+[[gnu::always_inline]] inline ThreadWork* this_work() {
   const Process* process = observed.load(std::memory_order_acquire);
   if (process == nullptr || process != existing_process() || holding_lock) return nullptr;
   ThreadState* thread = quiet_thread();
@@ -52,6 +52,11 @@ void stop_observing(Process& process, const char* why) {
 
 LayerId forward_layer(const ThreadWork& work) {
   return work.calls.empty() ? LayerId::none : work.calls.end()[-1].layer;
+}
+
+TorchLibrary::Node next_node(ThreadWork& work) {
+  if (work.thread == 0) work.thread = torch.this_thread();
+  return {work.thread, torch.next_node_number()};
 }
 
 void begin_work(ThreadWork& work, format::WorkKind kind, std::string_view name,
@@ -99,7 +104,7 @@ void start_operator(const TorchCall* call) {
   Process& process = *existing_process();
   const bool may_add_to_graph = TorchLibrary::node_of(call).number >= 0;
   if (may_add_to_graph || process.settings->advises) work->stack = python_stack(process, *work);
-  const TorchLibrary::Node next = torch.next_node();
+  const TorchLibrary::Node next = next_node(*work);
   process.layers.set_maker(next, {forward_layer(*work), work->stack});
   // What has no namespace is a torch.autograd.Function, within which modules may be called.
   if (name.find("::") == name.npos) {
@@ -131,7 +136,7 @@ void end_other(Process& process, ThreadWork& work, const TorchCall* call) {
   if (work.outermost_operator != nullptr) return note_shapes(process, work, call, false);
   if (work.function == call) {
     work.function = nullptr;
-    const TorchLibrary::Node node{torch.next_node().thread, TorchLibrary::node_of(call).number};
+    const TorchLibrary::Node node{next_node(work).thread, TorchLibrary::node_of(call).number};
     if (advises) end_tensor_work(process, work, "", node, 1);
   } else if (work.backward_depth > 0 && is_engines(torch.name(call))) {
     --work.backward_depth;
@@ -144,11 +149,11 @@ void end_operator(const TorchCall* call) {
   if (work == nullptr) return;
   Process& process = *existing_process();
   if (work->outermost_operator != call) return end_other(process, *work, call);
-  if (!torch.is_as_expected(call)) {
+  const TorchLibrary::Node next = next_node(*work);
+  if (!TorchLibrary::is_as_expected(call, next)) {
     work->outermost_operator = nullptr;
     return stop_observing(process, "its build of PyTorch lays out operators in an unknown way");
   }
-  const TorchLibrary::Node next = torch.next_node();
   for (int64_t number = work->first_node + 1; number < next.number; ++number)
     process.layers.set_maker({next.thread, number}, {forward_layer(*work), work->stack});
   const std::optional<TorchTensor> tensor = TorchLibrary::results_of(call).first_tensor();

@@ -58,6 +58,7 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
     note_untold_request(*existing_process(), change);
     const uint64_t stream = stream_of_request(*existing_process(), device);
     return with_caller([&](Process& process) {
+      process.kv_cache.expect_block(key_of(address));
       const BlockOrigin origin = describe_block(process, key_of(address), change, stream);
       const bool done = process.ledger.add_pool_block(
                             key_of(address), change, format::Pool::pytorch) == Ledger::Answer::done;
@@ -68,6 +69,7 @@ void note_block(void* address, int64_t change, uint64_t allocated, format::Accou
   }
   note_returns(*existing_process());
   with_lock(*existing_process(), [&](Process& process) {
+    process.kv_cache.expect_block(key_of(address));
     note_tensor_free(process);
     // A block is gone already if its context was reset.
     process.ledger.remove_pool_block(key_of(address), format::Pool::pytorch);

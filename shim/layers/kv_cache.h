@@ -11,6 +11,8 @@ class KvCache {
  public:
   KvCache(Recorder& recorder, Ledger& ledger) : recorder_(recorder), ledger_(ledger) {}
 
+  // Before the ledger enters or removes a block, so that the two wait for memory at the same time.
+  void expect_block(uint64_t address) const { blocks_.prefetch(address); }
   // After the ledger has entered the block. `size` is without the pool's slack.
   void add_block(uint64_t address, uint64_t size, format::Account device, bool has_layer);
   void remove_block(uint64_t address);

@@ -1,6 +1,8 @@
 // Where one thread is in PyTorch's work. Only that thread touches it.
 #pragma once
 
+#include <optional>
+
 #include "gpumem/base/flat_map.h"
 #include "gpumem/format/accounts.h"
 #include "gpumem/format/uses.h"
@@ -66,6 +68,7 @@ struct ThreadWork {
   bool may_add_to_graph = false;  // its last operator
   int64_t first_node = 0;         // that operator's
   uint64_t last_result = 0;
+  uint64_t thread = 0;  // PyTorch's number for it, once that has been asked
 
   Vec<LayerCall> calls;  // outermost first
   LayerCall node;        // the layer whose backward pass it is in
@@ -85,6 +88,13 @@ struct ThreadWork {
   FlatMap<format::StackId> stacks_by_place;
   FlatMap<bool> generated_code;  // that it has allocated in
   TensorWork tensors;
+
+  struct Code {
+    uint32_t checksum;  // of its contents, since its address may have been another's
+    bool calls_module;
+  };
+  FlatMap<Code> codes;  // good until the next of Python's code objects dies
+  std::optional<uint64_t> code_deaths;
 
   Vec<PythonFrame> frames;
   Vec<const char*> modules;

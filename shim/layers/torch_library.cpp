@@ -83,13 +83,12 @@ TorchLibrary::Node TorchLibrary::node_of(const TorchCall* call) {
   return {field<uint64_t>(call, kNodeThread), field<int64_t>(call, kNodeNumber)};
 }
 
-bool TorchLibrary::is_as_expected(const TorchCall* call) const {
+bool TorchLibrary::is_as_expected(const TorchCall* call, Node next) {
   const auto first = field<uint64_t>(call, kResults);
   const auto end = field<uint64_t>(call, kResults + 8);
   const int64_t number = node_of(call).number;
   return first <= end && end <= field<uint64_t>(call, kResults + 16) &&
-         (end - first) % TorchValues::kValueSize == 0 && number >= -1 &&
-         number <= next_node().number;
+         (end - first) % TorchValues::kValueSize == 0 && number >= -1 && number <= next.number;
 }
 
 TorchValues TorchLibrary::arguments_of(const TorchCall* call) {

@@ -43,14 +43,15 @@ class TorchLibrary {
     uint64_t thread;
     int64_t number;  // negative if it has none
   };
-  Node next_node() const { return {thread_id_(), static_cast<int64_t>(next_node_number_())}; }
+  uint64_t this_thread() const { return thread_id_(); }
+  int64_t next_node_number() const { return static_cast<int64_t>(next_node_number_()); }
   static Node node_of(const TorchCall* call);
 
   // Only at its start, and only if `with_arguments` was asked for.
   static TorchValues arguments_of(const TorchCall* call);
   static TorchValues results_of(const TorchCall* call);
   // Whether an operator that has just ended bears out the layout.
-  bool is_as_expected(const TorchCall* call) const;
+  static bool is_as_expected(const TorchCall* call, Node next);
 
  private:
   // An empty std::unique_ptr, which is returned in memory since it has a destructor.

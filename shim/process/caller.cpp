@@ -75,13 +75,14 @@ FrameRule ask_frame_rule(uintptr_t return_address) {
 }
 
 // False if the walker cannot take this stack. Inlined, so that it adds no frame.
-[[gnu::always_inline]] inline bool walk(Trace& trace, bool may_use_cache) {
+[[gnu::always_inline]] inline bool walk(Trace& trace, WalkId& id, bool may_use_cache) {
   ThreadState* thread = quiet_thread();
   if (thread == nullptr) return false;
   const uint64_t seen = may_use_cache ? closings.load(std::memory_order_relaxed) : UINT64_MAX;
   is_unwinding = true;
   if (std::exchange(thread->closings_seen, seen) != seen || !may_use_cache) thread->walker.forget();
   const bool done = thread->walker.walk(trace, ask_frame_rule);
+  id = thread->walker.latest();
   is_unwinding = false;
   return done;
 }
@@ -108,7 +109,7 @@ PendingStack::PendingStack(const Process& process, Ask ask) {
     const Unwinding guard;
     load_unwinder();
   }
-  if (walk(trace_, cacheable_)) return;
+  if (walk(trace_, walk_, cacheable_)) return;
   trace_.size = 0;
   if (!cacheable_) return;
   const Unwinding guard;
@@ -123,9 +124,20 @@ void PendingStack::locate() {
   if (wants_maker_) making_ = look_for_makers() ? find_making(trace_) : Making();
 }
 
+// Where native stacks are not recorded, one number does for all.
+std::optional<uint32_t> PendingStack::trace_number(Process& process) {
+  if (!is_recorded_) return 0;
+  if (trace_.number || !cacheable_) return trace_.number;
+  process.stacks.give_number(trace_);
+  if (trace_.number && walk_ != WalkId::none)
+    thread_state->walker.give_number(walk_, *trace_.number);
+  return trace_.number;
+}
+
 bool PendingStack::attribute(Process& process) {
   Origin origin;
   if (wants_maker_ && has_makers()) {
+    process.stacks.give_frames(trace_);
     const auto known = process.stacks.makings.find(trace_, closings);
     if (!making_ && !(known && cacheable_)) return false;
     origin.making = making_ ? *making_ : known.value_or(Making());
@@ -135,15 +147,18 @@ bool PendingStack::attribute(Process& process) {
   if (thread != nullptr && thread->process != &process) thread = nullptr;
   const format::StackId start =
       thread != nullptr ? thread->work.forward_stack() : format::StackId::none;
-  const std::string_view key =
-      wanted_ ? process.stacks.key_of(is_recorded_ ? trace_.bytes() : "", python_, start) : "";
+  const StackTable::Key key =
+      wanted_ ? process.stacks.key_of(trace_number(process), python_, start) : StackTable::Key();
   if (located_ && process.recorder.has_room_for_names()) {
     origin.caller.stack = process.stacks.add(*located_, python_, process.settings->stacks.native);
     if (cacheable_) process.stacks.remember(key, origin.caller.stack);
   } else if (wanted_) {
     const auto known = cacheable_ ? process.stacks.find(key) : std::nullopt;
     const bool must_look = wants_maker_ && !making_ && !has_makers();
-    if (!known && (must_look || process.recorder.has_room_for_names())) return false;
+    if (!known && (must_look || process.recorder.has_room_for_names())) {
+      process.stacks.give_frames(trace_);
+      return false;
+    }
     origin.caller.stack = known.value_or(format::StackId::none);
   }
   if (thread != nullptr) {

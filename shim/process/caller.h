@@ -18,7 +18,10 @@ class PendingStack {
   void locate();
 
  private:
+  std::optional<uint32_t> trace_number(Process& process);
+
   Trace trace_;
+  WalkId walk_ = WalkId::none;
   bool is_recorded_ = false;  // if not, it serves only to find the maker
   bool wants_maker_ = false;
   std::optional<Making> making_;

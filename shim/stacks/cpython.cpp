@@ -9,6 +9,7 @@
 #include "gpumem/base/printable.h"
 #include "shim/base/guest.h"
 #include "shim/loader/foreign.h"
+#include "shim/stacks/code_deaths.h"
 
 namespace gpumem::shim {
 
@@ -60,6 +61,42 @@ unsigned long version_of(const char* (*text)()) {
   return major << 24 | (*rest == '.' ? std::strtoul(rest + 1, nullptr, 10) : 0) << 16 | 0xf0;
 }
 
+// One for each version, whose offsets are then constants.
+template <size_t version>
+[[gnu::flatten]] void walk_from(const char* thread, const char* code_type,
+                                Vec<PythonFrame>& frames) {
+  constexpr CPython::Layout at = kLayouts[version];
+  const char* frame = pointer(thread, at.frame_in_thread);
+  if (frame != nullptr && at.frame_in_cframe >= 0) frame = pointer(frame, at.frame_in_cframe);
+
+  for (; frame != nullptr && frames.size() < CPython::kDeepest;
+       frame = pointer(frame, at.previous)) {
+    const char owner = at.owner >= 0 ? frame[at.owner] : kOwnedByGenerator;
+    // From 3.14 on, the low bits are tags.
+    const auto* code =
+        reinterpret_cast<const char*>(field<uintptr_t>(frame, at.code) & ~uintptr_t{7});
+    if (owner < kOwnedByEvaluator && code != nullptr && pointer(code, kObjectType) == code_type) {
+      const ptrdiff_t offset =
+          at.minor >= 11 ? pointer(frame, at.position) - (code + at.code_size)
+                         : ptrdiff_t{field<int>(frame, at.position)} * (at.minor == 10 ? 2 : 1);
+      // Python's own tracebacks leave out a frame that has not begun.
+      const bool begun = owner == kOwnedByGenerator ||
+                         offset >= ptrdiff_t{2} * field<int>(code, at.first_traceable);
+      if (begun &&
+          !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false, frame}))
+        return;
+    }
+    const bool is_entry = at.minor < 11 || owner >= kOwnedByEvaluator ||
+                          (at.is_entry >= 0 && frame[at.is_entry] != 0);
+    if (is_entry && !frames.empty()) frames.back().is_entry = true;
+  }
+}
+
+template <size_t... version>
+auto* choose_walk(size_t wanted, std::index_sequence<version...> /*versions*/) {
+  return std::array{walk_from<version>...}[wanted];
+}
+
 }  // namespace
 
 bool PythonText::append_utf8(Vec<char>& out) const {
@@ -106,7 +143,8 @@ const CPython* CPython::find_early() {
 void CPython::choose_layout(unsigned long version) {
   const int minor = static_cast<int>(version >> 16 & 0xff);
   const Layout* layout = std::ranges::find(kLayouts, minor, &Layout::minor);
-  code_type_ = static_cast<const char*>(symbol("PyCode_Type"));
+  void* code_type = symbol("PyCode_Type");
+  code_type_ = static_cast<const char*>(code_type);
   const char* kind = "";
   if (symbol("_Py_MergeZeroLocalRefcount") != nullptr) {
     kind = "a free-threaded build of ";
@@ -121,6 +159,8 @@ void CPython::choose_layout(unsigned long version) {
         bind_symbol(is_finalizing_, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
         bind_symbol(thread_state_, "PyGILState_GetThisThreadState")) {
       layout_ = layout;
+      walk_from_ = choose_walk(layout - kLayouts, std::make_index_sequence<std::size(kLayouts)>());
+      count_code_deaths(code_type);
       return;
     }
   }
@@ -133,31 +173,7 @@ void CPython::choose_layout(unsigned long version) {
 void CPython::walk(Vec<PythonFrame>& frames) const {
   frames.truncate(0);
   if (layout_ == nullptr || !is_running()) return;
-  const Layout& at = *layout_;
-  const char* frame = thread_state_();
-  if (frame != nullptr) frame = pointer(frame, at.frame_in_thread);
-  if (frame != nullptr && at.frame_in_cframe >= 0) frame = pointer(frame, at.frame_in_cframe);
-
-  for (; frame != nullptr && frames.size() < kDeepest; frame = pointer(frame, at.previous)) {
-    const char owner = at.owner >= 0 ? frame[at.owner] : kOwnedByGenerator;
-    // From 3.14 on, the low bits are tags.
-    const auto* code =
-        reinterpret_cast<const char*>(field<uintptr_t>(frame, at.code) & ~uintptr_t{7});
-    if (owner < kOwnedByEvaluator && code != nullptr && pointer(code, kObjectType) == code_type_) {
-      const ptrdiff_t offset =
-          at.minor >= 11 ? pointer(frame, at.position) - (code + at.code_size)
-                         : ptrdiff_t{field<int>(frame, at.position)} * (at.minor == 10 ? 2 : 1);
-      // Python's own tracebacks leave out a frame that has not begun.
-      const bool begun = owner == kOwnedByGenerator ||
-                         offset >= ptrdiff_t{2} * field<int>(code, at.first_traceable);
-      if (begun &&
-          !frames.push({code, static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0)), false, frame}))
-        return;
-    }
-    const bool is_entry = at.minor < 11 || owner >= kOwnedByEvaluator ||
-                          (at.is_entry >= 0 && frame[at.is_entry] != 0);
-    if (is_entry && !frames.empty()) frames.back().is_entry = true;
-  }
+  if (const char* thread = thread_state_()) walk_from_(thread, code_type_, frames);
 }
 
 PythonText CPython::text(const char* object) const {

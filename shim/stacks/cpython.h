@@ -2,6 +2,7 @@
 // and a thread's own frames cannot change while it is here.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -30,6 +31,10 @@ struct PythonCode {
   PythonText file;
   PythonText name;
   std::string_view line_table;
+
+  std::array<std::string_view, 4> parts() const {
+    return {first_line, name.bytes, file.bytes, line_table};
+  }
 };
 
 class CPython {
@@ -37,7 +42,7 @@ class CPython {
   static constexpr size_t kDeepest = 256;
 
   // Null if the process has none. It asks the loader the first time, so not under the lock.
-  static const CPython* find();
+  [[gnu::noinline]] static const CPython* find();
 
   // For before the first allocation: it asks the loader at its first call only, and leaves find()
   // free to discover one that is loaded later.
@@ -47,7 +52,7 @@ class CPython {
   const char* obstacle() const { return obstacle_; }
 
   // Innermost first. A deeper stack loses its outer end.
-  void walk(Vec<PythonFrame>& frames) const;
+  [[gnu::noinline]] void walk(Vec<PythonFrame>& frames) const;
   PythonCode describe(const char* code) const;
   PythonText name(const char* code) const;
   // 0 if it has none.
@@ -73,6 +78,7 @@ class CPython {
   PythonText text(const char* object) const;
 
   const Layout* layout_ = nullptr;
+  void (*walk_from_)(const char* thread, const char* code_type, Vec<PythonFrame>&) = nullptr;
   const char* code_type_ = nullptr;
   int (*is_initialized_)() = nullptr;
   int (*is_finalizing_)() = nullptr;

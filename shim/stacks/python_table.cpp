@@ -2,28 +2,31 @@
 
 #include <pthread.h>
 
+#include "shim/stacks/code_deaths.h"
+
 namespace gpumem::shim {
 
-std::optional<uint32_t> PythonTable::code_number(const CPython& python, const char* code) {
-  const PythonCode content = python.describe(code);
-  const std::string_view parts[] = {content.first_line, content.name.bytes, content.file.bytes,
-                                    content.line_table};
-  if (const uint32_t* last = addresses_.find(reinterpret_cast<uintptr_t>(code))) {
-    std::string_view rest = codes_[*last];
+// Null without memory.
+const PythonTable::Code* PythonTable::look_at(const CPython& python, const char* code,
+                                              uint64_t deaths) {
+  const std::array parts = python.describe(code).parts();
+  if (Code* last = addresses_.find(key_of(code))) {
+    std::string_view rest = codes_[last->number];
     const auto comes_next = [&](std::string_view part) {
       if (!rest.starts_with(part)) return false;
       rest.remove_prefix(part.size());
       return true;
     };
-    if (std::ranges::all_of(parts, comes_next) && rest.empty()) return *last;
+    if (std::ranges::all_of(parts, comes_next) && rest.empty()) {
+      last->deaths = deaths;
+      return last;
+    }
   }
   scratch_.truncate(0);
   if (!std::ranges::all_of(parts, [&](std::string_view part) { return scratch_.append(part); }))
-    return std::nullopt;
+    return nullptr;
   const auto interned = codes_.intern(view(scratch_));
-  if (!interned) return std::nullopt;
-  addresses_.set(reinterpret_cast<uintptr_t>(code), interned->id);
-  return interned->id;
+  return interned ? addresses_.set(key_of(code), {interned->id, deaths}) : nullptr;
 }
 
 // Only threading.Thread's threads have a bootstrap, so no other inherits a start with a pthread_t.
@@ -41,15 +44,24 @@ format::StackId PythonTable::find_start(const CPython& python) {
   return start != nullptr ? *start : format::StackId::none;
 }
 
-bool PythonTable::take(const CPython& python, Vec<char>& key, format::StackId start) {
+[[gnu::flatten]] bool PythonTable::take(const CPython& python, Vec<char>& key,
+                                        format::StackId start) {
   python.walk(taken_);
   start_ = start != format::StackId::none ? start : find_start(python);
+  const std::optional<uint64_t> deaths = code_deaths();
+  size_t end = key.size();
+  if (!key.resize(end + taken_.size() * sizeof(uint64_t))) return false;
   for (const PythonFrame& frame : taken_) {
-    const std::optional<uint32_t> code = code_number(python, frame.code);
+    const Code* code = addresses_.find(key_of(frame.code));
+    if (code == nullptr || code->deaths != deaths) [[unlikely]] {
+      code = look_at(python, frame.code, deaths.value_or(UINT64_MAX));
+      if (code == nullptr) return false;
+    }
     // The top bit, which no return address has, keeps the two kinds of frame apart.
-    const uint64_t word = format::record::kPythonFrame | uint64_t{code.value_or(0)} << 32 |
+    const uint64_t word = format::record::kPythonFrame | uint64_t{code->number} << 32 |
                           uint64_t{frame.offset} << 1 | (frame.is_entry ? 1 : 0);
-    if (!code || !key.append({reinterpret_cast<const char*>(&word), sizeof word})) return false;
+    std::memcpy(&key[end], &word, sizeof word);
+    end += sizeof word;
   }
   // Half a word, which no frame is.
   return start_ == format::StackId::none ||

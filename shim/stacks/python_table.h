@@ -26,14 +26,19 @@ class PythonTable {
   FlatMap<format::StackId> work_starts;    // by the address of an executor's work item
 
  private:
+  struct Code {
+    uint32_t number;
+    uint64_t deaths;  // of code objects, when its contents were last compared
+  };
+
   format::StackId find_start(const CPython& python);
-  std::optional<uint32_t> code_number(const CPython& python, const char* code);
+  [[gnu::noinline]] const Code* look_at(const CPython& python, const char* code, uint64_t deaths);
 
   Recorder& recorder_;
   Vec<PythonFrame> taken_;
   format::StackId start_ = format::StackId::none;
-  Interner codes_;               // by content, since a code object's address is used again
-  FlatMap<uint32_t> addresses_;  // what was last there
+  Interner codes_;           // by content, since a code object's address is used again
+  FlatMap<Code> addresses_;  // what was last there
   Interner frames_;
   Vec<char> scratch_;
 };

@@ -21,10 +21,24 @@ uint32_t StackTable::module(format::Bytes identity, uint64_t address) {
   return module->id + 1;
 }
 
-std::string_view StackTable::key_with_python(std::string_view trace, const CPython& python,
+void StackTable::give_number(Trace& trace) {
+  trace.number = traces_.find(trace.bytes());
+  if (trace.number || !recorder_.has_room_for_names()) return;
+  if (const auto interned = traces_.intern(trace.bytes())) trace.number = interned->id;
+}
+
+void StackTable::give_frames(Trace& trace) const {
+  if (!trace.number || trace.size != 0) return;
+  const std::string_view bytes = traces_[*trace.number];
+  trace.size =
+      bytes.copy(reinterpret_cast<char*>(trace.frames), sizeof trace.frames) / sizeof(void*);
+}
+
+std::string_view StackTable::key_with_python(uint64_t trace, const CPython& python,
                                              format::StackId start) {
   key_.truncate(0);
-  if (!key_.append(trace) || !python_.take(python, key_, start))
+  if (!key_.append({reinterpret_cast<const char*>(&trace), sizeof trace}) ||
+      !python_.take(python, key_, start))
     recorder_.lose(format::kLostMemory);
   return view(key_);
 }
@@ -86,10 +100,13 @@ format::StackId StackTable::add_start(const CPython& python) {
   return stack;
 }
 
-void StackTable::remember(std::string_view key, format::StackId stack) {
-  if (!stack_of_trace_.push(stack)) return;
-  const auto interned = traces_.intern(key);
-  if (!interned || !interned->added) stack_of_trace_.truncate(stack_of_trace_.size() - 1);
+void StackTable::remember(Key key, format::StackId stack) {
+  const auto store = [&](Stacks& stacks, size_t number) {
+    if (stacks.resize(std::max(stacks.size(), number + 1))) stacks[number] = stack;
+  };
+  if (!key.trace) return;
+  if (key.with_python.empty()) return store(stacks_by_trace_, *key.trace);
+  if (const auto interned = keys_.intern(key.with_python)) store(stacks_by_key_, interned->id);
 }
 
 bool StackTable::forget_unloaded(const format::Encoder& loaded) {
@@ -107,8 +124,9 @@ bool StackTable::forget_unloaded(const format::Encoder& loaded) {
   });
   loaded_ = std::move(still_loaded);
   if (reserved) return false;
-  traces_ = {};
-  stack_of_trace_.truncate(0);
+  keys_ = {};
+  stacks_by_key_.truncate(0);
+  stacks_by_trace_.truncate(0);
   return true;
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace gpumem::shim {
@@ -11,6 +13,8 @@ struct Trace {
   static constexpr int kDeepest = 128;
   void* frames[kDeepest];
   size_t size = 0;
+  // The process's number for these addresses. Where the walker gives one, it leaves them out.
+  std::optional<uint32_t> number;
 
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(frames), size * sizeof(void*)};

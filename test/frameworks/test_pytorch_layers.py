@@ -97,6 +97,41 @@ def test_a_module_that_first_runs_in_a_later_backward_pass_is_followed(script):
     assert calls(report)["step/backward"] == 5
 
 
+def test_a_gradient_has_the_line_of_its_own_code_though_that_reuses_an_address(script):
+    run = script("""
+        import torch
+        leaves, addresses = [torch.empty(n << 8, device="cuda") for n in range(1, 9)], set()
+        for number, x in enumerate(leaves, 1):
+            code = compile("x.requires_grad_().sin().sum().backward()", f"made_{number}.py", "exec")
+            addresses.add(id(code))
+            exec(code)
+            del code
+        print(len(addresses))
+        last = torch.empty(1 << 20, device="cuda")
+    """)
+    assert int(run.stdout) < 8
+    made = {
+        site["bytes"]: frame["file"]
+        for site in run.sound()["devices"][0]["in_use"]["at_peak"]
+        for frame in site["stack"]
+        if (frame["file"] or "").startswith("made_")
+    }
+    assert made == {number << 10: f"made_{number}.py" for number in range(1, 9)}
+
+
+@pytest.mark.cuda12
+def test_a_temporary_within_an_operator_has_its_shape(script):
+    report = script("""
+        import torch
+        x, weight = torch.empty(64, 32, 256, device="cuda"), torch.empty(512, 256, device="cuda")
+        # It makes its input contiguous, views that as a matrix, and views the product back.
+        torch.nn.functional.linear(x.transpose(0, 1), weight.requires_grad_())
+    """).sound()
+    shapes = [tensor["shape"] for tensor in report["devices"][0]["tensors"]]
+    assert [32, 64, 256] in shapes
+    assert [32, 64, 512] in shapes
+
+
 def test_with_layers_off_there_are_tensors_and_no_layers(script):
     code = "import torch; torch.nn.Linear(128, 128, bias=False).cuda()"
     report = script(code, options=["--layers", "off"]).sound()

@@ -19,6 +19,9 @@ struct Tally {
   size_t same = 0;
   size_t different = 0;
   size_t refused = 0;
+  // With this, each stack is given its place here as its number.
+  std::optional<std::vector<std::vector<void*>>> numbered;
+  size_t told_by_number = 0;
 };
 
 // The two differ in their first frames, which are in this function or in a sanitizer.
@@ -32,7 +35,15 @@ struct Tally {
     ++tally.refused;
     return;
   }
-  const bool same = std::ranges::equal(std::span(trace.frames, trace.size).subspan(1), expected);
+  std::vector<void*> frames(trace.frames, trace.frames + trace.size);
+  if (tally.numbered && trace.number) {
+    frames = tally.numbered->at(*trace.number);
+    ++tally.told_by_number;
+  } else if (tally.numbered) {
+    tally.walker.give_number(tally.walker.latest(), tally.numbered->size());
+    tally.numbered->push_back(frames);
+  }
+  const bool same = std::ranges::equal(std::span(frames).subspan(1), expected);
   ++(same ? tally.same : tally.different);
 }
 
@@ -85,6 +96,28 @@ TEST_CASE("the walker gives libgcc's stacks, whatever it guessed from the last o
   std::thread(wander_widely, std::ref(tally)).join();
   CHECK(tally.different == 0);
   CHECK(tally.same == 4000);
+}
+
+TEST_CASE("the walker tells a stack that comes again by its number, and no other") {
+  Tally tally;
+  tally.numbered.emplace();
+  // Many of these 256 stacks have the same depth.
+  for (uint64_t visit = 0; visit < 768; ++visit) {
+    if (visit == 512) tally.walker.forget();
+    wander(tally, visit % 256, 4);
+  }
+  CHECK(tally.same == 768);
+  CHECK(tally.told_by_number >= 256);
+  CHECK(tally.numbered->size() > 256);
+}
+
+TEST_CASE("the walker's numbers stay right when it has more stacks than it keeps") {
+  Tally tally;
+  tally.numbered.emplace();
+  for (uint64_t visit = 0; visit < 12'000; ++visit)
+    wander(tally, visit / 2 * 0x9e3779b97f4a7c15, 40);
+  CHECK(tally.same == 12'000);
+  CHECK(tally.told_by_number > 5900);
 }
 
 TEST_CASE("the walker refuses a stack that goes through a signal's frame") {
