@@ -92,8 +92,8 @@ class GrowthJudge {
           record.host == summary.host)
         end = record.stopped_at;
     }
-    const uint64_t last = loop.ends.back().time;
-    const uint64_t length = last - loop.ends[0].time;
+    const uint64_t last = loop.last_end_time;
+    const uint64_t length = last - loop.first_end_time;
     if (!end) return !loop.frees_as_it_goes();
     return *end > last + std::max(length, has_exited() ? kLongQuiet : 0);
   }

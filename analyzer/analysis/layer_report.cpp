@@ -54,12 +54,10 @@ std::map<format::Account, report::TypeBytes> read_layers(const replay::Run& run,
     }
     for (const auto& [account, record] : summary.devices) {
       if (summary.has_pool_totals(format::in_use_of(account))) continue;
-      const std::vector<replay::Block> blocks = replay::blocks_on(trace, account);
-      const auto bytes = replay::layer_bytes(blocks, trace.layers.size(), trace.period);
+      const auto [bytes, split] = replay::figures_on(trace, account);
       for (size_t layer = 0; layer < bytes.size(); ++layer)
         rows.add(trace.layers[layer], report.devices[run.map.index(process, account)],
                  bytes[layer]);
-      const report::TypeBytes split = replay::split_at_peak(blocks, trace.period);
       if (split.sum() > splits[account].sum()) splits[account] = split;
     }
   });

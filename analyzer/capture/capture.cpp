@@ -54,9 +54,9 @@ void read_entry(const Path& folder, const std::vector<std::string>& names, const
   }
 }
 
-using Wanted = std::function<bool(const Path& folder, const std::string& name)>;
+using FileFilter = std::function<bool(const Path& folder, const std::string& name)>;
 
-void read_folder(const Path& folder, const char* pattern, const Wanted& is_wanted,
+void read_folder(const Path& folder, const char* pattern, const FileFilter& is_wanted,
                  std::set<std::string>& seen, Capture& capture) {
   std::vector<std::string> names = names_in(folder);
   std::erase_if(names, [&](const std::string& name) { return !is_wanted(folder, name); });
@@ -83,7 +83,7 @@ void apply_sightings(std::vector<Summary>& processes) {
     process.last_seen = latest[process.stem.substr(process.stem.rfind('-') + 1)];
 }
 
-Capture open_part(const std::vector<Path>& folders, const Wanted& is_wanted) {
+Capture open_part(const std::vector<Path>& folders, const FileFilter& is_wanted) {
   Capture capture;
   capture.folders = folders;
   // Names are unique to a process, so a folder that is given twice, or copied, counts once.

@@ -1,6 +1,7 @@
 #include "analyzer/capture/pack.h"
 
 #include "analyzer/base/progress.h"
+#include "analyzer/capture/event_packer.h"
 #include "gpumem/format/folder.h"
 
 namespace gpumem::capture {
@@ -20,11 +21,13 @@ Packed pack(const Capture& capture) {
   Packed sizes;
   Progress progress("packing the capture");
   SegmentBytes segment;
+  EventPacker packer;
   for (const std::string& path : paths) {
     progress.show(&path - paths.data(), paths.size());
     sizes.before += file_size(Path(path));
     if (segment.read(path) == SegmentBytes::State::whole) {
-      if (const std::string packed = segment.packed(); !packed.empty()) write_output(path, packed);
+      if (const std::string packed = segment.packed(packer); !packed.empty())
+        write_output(path, packed);
     }
     sizes.after += file_size(Path(path));
   }

@@ -13,10 +13,10 @@ constexpr int kMostMissingSegments = 4096;
 
 }  // namespace
 
-ProcessLog::ProcessLog(const Summary& summary, From from)
+ProcessLog::ProcessLog(const Summary& summary, Wanted wanted, uint64_t from_segment)
     : summary_(&summary),
-      next_segment_(
-          std::max(summary.first_segment, from == From::start ? 0 : summary.last_segment)) {
+      wanted_(wanted),
+      next_segment_(std::max(summary.first_segment, from_segment)) {
   if (auto totals = summary.decode_totals(summary.checkpoint)) totals_ = std::move(*totals);
   opening_waits_ = load_next_segment();
   const uint64_t before_log = opening_waits_ ? opening_.events() : totals_.events();
@@ -25,7 +25,7 @@ ProcessLog::ProcessLog(const Summary& summary, From from)
   const format::Totals& before = opening_waits_ ? opening_ : totals_;
   if (before.sum(&format::Counters::allocations) > 0)
     list_coarse_levels(opening_waits_ ? opening_.time() : UINT64_MAX);
-  advance();
+  advance_between_segments();
 }
 
 void ProcessLog::list_coarse_levels(uint64_t until) {
@@ -51,7 +51,7 @@ void ProcessLog::advance_between_segments() {
     step_ = Step::opening;
     time_ = opening_.time();
   } else {
-    if (event_.number < totals_.events() && summary_->first_segment <= summary_->last_segment &&
+    if (number_ < totals_.events() && summary_->first_segment <= summary_->last_segment &&
         !summary_->running) {
       note_problem("its event log ends early");
     }
@@ -61,19 +61,63 @@ void ProcessLog::advance_between_segments() {
   }
 }
 
-void ProcessLog::add_to_totals() {
-  if (!totals_.apply(event_)) throw std::bad_alloc();
+void ProcessLog::advance_batch() {
+  next_ = end_ = batch_.data();
+  if (step_ == Step::coarse || !read_batch()) advance_between_segments();
 }
 
-bool ProcessLog::stop_at_bad_event() {
-  events_ = {};
+bool ProcessLog::read_batch() {
+  size_t count = 0;
+  if (source_ == Source::packed) {
+    count = packed_.read(batch_);
+    if (count == 0 && !packed_.was_whole()) source_ = Source::damage;
+  } else if (source_ == Source::plain) {
+    count = read_plain_events();
+  }
+  for (size_t index = 0; !are_all_known_ && index < count; ++index) {
+    if (totals_.can_apply(batch_[index])) continue;
+    count = index;
+    source_ = Source::damage;
+  }
+  if (count == 0) {
+    if (std::exchange(source_, Source::none) == Source::damage) stop_at_bad_event();
+    return false;
+  }
+
+  const uint64_t before = std::exchange(number_, number_ + count);
+  // The checkpoint has the earlier ones already.
+  for (uint64_t index = totals_.events() - before; index < count; ++index) {
+    if (!totals_.apply(batch_[index])) throw std::bad_alloc();
+  }
+  step_ = Step::event;
+  end_ = next_ + count;
+  return true;
+}
+
+[[gnu::flatten]] size_t ProcessLog::read_plain_events() {
+  // Copies, which the compiler can keep in registers.
+  format::Decoder in = plain_;
+  format::EventCursor cursor = cursor_;
+  size_t count = 0;
+  for (; count < kBatch && in.remaining() > 0; ++count) {
+    NumberedEvent& event = batch_[count];
+    event.number = number_ + count + 1;
+    if (cursor.decode(in, event)) continue;
+    source_ = Source::damage;
+    break;
+  }
+  plain_ = in;
+  cursor_ = cursor;
+  return count;
+}
+
+void ProcessLog::stop_at_bad_event() {
   // A live process has gone on since its summary was read, to sites that we do not know.
   if (summary_->running) {
     next_segment_ = UINT64_MAX;
   } else {
     note_problem("its event log is damaged");
   }
-  return false;
 }
 
 bool ProcessLog::load_next_segment() {
@@ -102,10 +146,11 @@ std::optional<format::Bytes> ProcessLog::read_segment(uint64_t number) {
 bool ProcessLog::load_segment(uint64_t number) {
   const std::optional<format::Bytes> bytes = read_segment(number);
   if (!bytes) return false;
+  const bool has_forms = segment_.has_forms();
   format::Decoder in(*bytes);
-  const format::Bytes levels = in.block();
-  auto opening = summary_->decode_totals(levels);
-  if (!in.ok() || !opening) {
+  const std::optional<format::Bytes> levels = has_forms ? packed_.open(*bytes) : in.block();
+  auto opening = levels && in.ok() ? summary_->decode_totals(*levels) : std::nullopt;
+  if (!levels || !opening) {
     note_problem("its event log is damaged");
     return false;
   }
@@ -113,13 +158,22 @@ bool ProcessLog::load_segment(uint64_t number) {
   if (opening->events() > totals_.events()) {
     // Events are missing since the checkpoint, so the totals start again from here.
     note_problem("its event log has a gap");
-    if (auto totals = summary_->decode_totals(levels)) totals_ = std::move(*totals);
+    if (auto totals = summary_->decode_totals(*levels)) totals_ = std::move(*totals);
   }
   opening_ = std::move(*opening);
-  event_.number = opening_.events();
+  number_ = opening_.events();
   cursor_ = {opening_.time(), 0};
-  events_ = in;
+  source_ = has_forms ? Source::packed : Source::plain;
+  plain_ = in;
+  are_all_known_ = false;
+  if (has_forms) start_packed_events();
   return true;
+}
+
+void ProcessLog::start_packed_events() {
+  are_all_known_ = packed_.all_of([&](const auto& form) { return totals_.can_apply(form); });
+  const bool adds_to_totals = totals_.events() - number_ < packed_.size();
+  packed_.start(adds_to_totals ? Wanted() : wanted_, opening_.time(), number_);
 }
 
 // The first is the cause, and the rest follow from it.

@@ -3,7 +3,8 @@
 //   on_coarse(process, CoarseLevel)   on_opening(process, Totals)
 //   on_event(process, NumberedEvent)  on_end(process)
 //
-// `process` is an index into the capture's processes.
+// `process` is an index into the capture's processes. In place of on_event(), an analysis may have
+// listener(process), which finds what it keeps of the process once, and gives a function of events.
 #pragma once
 
 #include <map>
@@ -16,9 +17,14 @@
 
 namespace gpumem::capture {
 
+template <class Analysis>
+concept Listens = requires(Analysis analysis) { analysis.listener(0); };
+
 class Replay {
  public:
-  explicit Replay(const Capture& capture) : left_open_(capture.processes.size()) {
+  explicit Replay(const Capture& capture, Wanted wanted = {})
+      : left_open_(capture.processes.size()) {
+    wanted.times |= capture.processes.size() > 1;
     // One offset a host, so that its processes keep their exact order.
     std::map<std::string, uint64_t> host_offsets;
     logs_.reserve(capture.processes.size());
@@ -27,7 +33,7 @@ class Replay {
       offsets_.push_back(host_offsets.try_emplace(process.host, offset).first->second);
       const uint64_t start = process.start_time + offsets_.back();
       start_time_ = logs_.empty() ? start : std::min(start_time_, start);
-      segments_ += logs_.emplace_back(process).segments();
+      segments_ += logs_.emplace_back(process, wanted).segments();
     }
   }
 
@@ -35,8 +41,8 @@ class Replay {
   void leave_open(size_t process) { left_open_[process] = true; }
 
   // The same capture from its start, with the same processes left open.
-  Replay again(const Capture& capture) const {
-    Replay fresh(capture);
+  Replay again(const Capture& capture, Wanted wanted = {}) const {
+    Replay fresh(capture, wanted);
     fresh.left_open_ = left_open_;
     return fresh;
   }
@@ -70,12 +76,40 @@ class Replay {
   uint64_t unix_time(size_t process, uint64_t time) const { return time + offsets_[process]; }
 
  private:
+  // One that has only on_event() may ask for the time meanwhile, so the log keeps up with it.
   template <class... Analyses>
   [[gnu::flatten, gnu::noinline]] void play_events(size_t process, uint64_t until,
                                                    Analyses&... analyses) {
     ProcessLog& log = logs_[process];
-    for (; log.step() == ProcessLog::Step::event && time(process) <= until; log.advance())
-      (analyses.on_event(process, log.event()), ...);
+    const auto is_due = [&, offset = offsets_[process]](const NumberedEvent& event) {
+      return event.time + offset <= until;
+    };
+    if constexpr ((Listens<Analyses> && ...)) {
+      play_batches(log, is_due, analyses.listener(process)...);
+    } else {
+      for (; log.step() == ProcessLog::Step::event && is_due(log.event()); log.advance())
+        (listener_of(analyses, process)(log.event()), ...);
+    }
+  }
+
+  static void play_batches(ProcessLog& log, auto is_due, auto... listeners) {
+    while (log.step() == ProcessLog::Step::event && is_due(log.event())) {
+      std::span events = log.events();
+      if (!is_due(events.back()))
+        events = {events.begin(), std::ranges::find_if_not(events, is_due)};
+      for (const NumberedEvent& each : events)
+        by_type(each, [&](const NumberedEvent& event) { (listeners(event), ...); });
+      log.advance(events.size());
+    }
+  }
+
+  template <class Analysis>
+  static auto listener_of(Analysis& analysis, size_t process) {
+    if constexpr (Listens<Analysis>) {
+      return analysis.listener(process);
+    } else {
+      return [&, process](const NumberedEvent& event) { analysis.on_event(process, event); };
+    }
   }
 
   // Any other step. Whether it was the last.

@@ -1,15 +1,54 @@
 #include "analyzer/capture/segment_file.h"
 
 #include <sys/mman.h>
-#include <zstd.h>
 
 #include "analyzer/base/error.h"
+#include "analyzer/capture/event_packer.h"
+#include "analyzer/capture/zstd_frame.h"
 #include "gpumem/base/files.h"
 
 namespace gpumem::capture {
 
 using format::Bytes;
 using format::SegmentHeader;
+
+namespace {
+
+constexpr format::Signature kOneFrameSignature = format::signature("gpumemLZ", 1);
+
+// As format::checksum(), in rows that the compiler adds up with vector instructions.
+uint32_t long_checksum(Bytes bytes) {
+  constexpr size_t kColumns = 16;
+  constexpr size_t kRows = 22;  // so that a column's sum of sums fits in 16 bits
+  constexpr size_t kBlock = kColumns * kRows;
+  format::Checksum checksum;
+  for (; bytes.size() >= kBlock; bytes = bytes.subspan(kBlock)) {
+    uint16_t sums[kColumns] = {};
+    uint16_t sums_of_sums[kColumns] = {};
+    for (size_t row = 0; row < kRows; ++row) {
+      for (size_t column = 0; column < kColumns; ++column) {
+        sums[column] += bytes[row * kColumns + column];
+        sums_of_sums[column] += sums[column];
+      }
+    }
+    uint32_t sum = 0;
+    uint32_t sum_of_sums = 0;
+    for (uint32_t column = 0; column < kColumns; ++column) {
+      sum += sums[column];
+      sum_of_sums += kColumns * sums_of_sums[column] - column * sums[column];
+    }
+    checksum.sum_of_sums += kBlock * checksum.sum + sum_of_sums;
+    checksum.sum += sum;
+  }
+  return checksum.add(bytes).value();
+}
+
+std::string file_of(const SegmentHeader& header, Bytes body) {
+  std::string file(reinterpret_cast<const char*>(&header), sizeof header);
+  return file.append(reinterpret_cast<const char*>(body.data()), body.size());
+}
+
+}  // namespace
 
 SegmentBytes::State SegmentBytes::read(const std::string& path) {
   if (!read_file(path.c_str(), file_, format::kMaxSegmentSize)) return State::unreadable;
@@ -30,35 +69,32 @@ SegmentBytes::State SegmentBytes::take(const std::string& path, SegmentHeader he
   if (!newest.same_kind(header.signature)) return State::damaged;
   if (header.signature.version > newest.version)
     throw NewerFormat(path, header.signature.version, newest.version);
-  bytes_ = is_packed ? unpack(body, committed) : body.first(std::min(committed, body.size()));
+  if (is_packed && !has_forms()) {
+    read_frames_start(body, committed <= format::kLargestPacked ? committed : 0, unpacked_);
+    body = unpacked_;
+  }
+  bytes_ = body.first(std::min(committed, body.size()));
   if (bytes_.size() < committed) return State::cut;
-  return format::checksum(bytes_) == header.committed >> 32 ? State::whole : State::damaged;
+  return long_checksum(bytes_) == header.committed >> 32 ? State::whole : State::damaged;
 }
 
-// As much as there is before the frame ends; nothing if it is wrong.
-Bytes SegmentBytes::unpack(Bytes frame, size_t size) {
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
-                                                                     ZSTD_freeDCtx);
-  if (size > format::kLargestPacked) return {};
-  if (!context || !unpacked_.resize(size)) throw std::bad_alloc();
-  ZSTD_inBuffer in{frame.data(), frame.size(), 0};
-  ZSTD_outBuffer out{unpacked_.data(), size, 0};
-  if (ZSTD_isError(ZSTD_decompressStream(context.get(), &out, &in)) != 0) return {};
-  return {unpacked_.data(), out.pos};
+bool SegmentBytes::has_forms() const {
+  return format::kPackedSignature.same_kind(header_.signature) && header_.signature.version > 1;
 }
 
-std::string SegmentBytes::packed() const {
-  constexpr int kLevel = 3;
+std::string SegmentBytes::packed(EventPacker& packer) const {
   if (format::kPackedSignature.same_kind(header_.signature) ||
       bytes_.size() > format::kLargestPacked)
     return "";
-  const SegmentHeader header{format::kPackedSignature, header_.committed};
-  std::string file(sizeof header + ZSTD_compressBound(bytes_.size()), '\0');
-  std::memcpy(file.data(), &header, sizeof header);
-  const size_t size = ZSTD_compress(file.data() + sizeof header, file.size() - sizeof header,
-                                    bytes_.data(), bytes_.size(), kLevel);
-  file.resize(ZSTD_isError(size) == 0 && size < bytes_.size() ? sizeof header + size : 0);
-  return file;
+  const std::optional<format::Encoder> events = packer.pack(bytes_);
+  if (events && events->bytes().size() < bytes_.size()) {
+    const Bytes body = events->bytes();
+    return file_of({format::kPackedSignature, uint64_t{long_checksum(body)} << 32 | body.size()},
+                   body);
+  }
+  const std::vector<uint8_t> frame = frame_of(bytes_);
+  return frame.size() < bytes_.size() ? file_of({kOneFrameSignature, header_.committed}, frame)
+                                      : "";
 }
 
 bool HeldSegments::hold(uint64_t number, const std::string& path) {

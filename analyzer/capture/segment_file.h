@@ -4,10 +4,13 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "gpumem/format/log.h"
 
 namespace gpumem::capture {
+
+class EventPacker;
 
 // The bytes after the header, as far as they were committed and could be read.
 class SegmentBytes {
@@ -19,16 +22,16 @@ class SegmentBytes {
   State take(const std::string& path, format::SegmentHeader header, format::Bytes body);
 
   format::Bytes bytes() const { return bytes_; }
-  // The whole of its packed file; empty if it is packed already.
-  std::string packed() const;
+  // Whether those are for PackedEvents, and not as the shim wrote them.
+  bool has_forms() const;
+  // The whole of its packed file; empty if it is packed already, or would be no smaller.
+  std::string packed(EventPacker& packer) const;
 
  private:
-  format::Bytes unpack(format::Bytes frame, size_t size);
-
   format::SegmentHeader header_{};
   format::Bytes bytes_;
   Vec<char> file_;
-  Vec<uint8_t> unpacked_;
+  std::vector<uint8_t> unpacked_;
 };
 
 // A running process's segments as they were at one moment. It goes on writing the last and deleting

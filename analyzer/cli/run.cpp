@@ -112,11 +112,23 @@ void note_ending(const launch::Ending& ending, const launch::Stopper& stopper,
   }
 }
 
+// Gives the cause if it fails.
+std::optional<std::string> try_to_pack(const capture::Capture& capture) {
+  try {
+    capture::pack(capture);
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
 report::Report conclude(const RunOptions& options, const Path& folder, uint64_t warmup) {
   format::sweep_shared_counters();
   launch::collect_staged_files(folder);
   if (options.quiet) Progress::turn_off();
   const capture::Capture capture = capture::open_capture({folder});
+  // First, since a packed log is the quicker to read.
+  const std::optional<std::string> pack_failure = try_to_pack(capture);
   const replay::Run replayed(capture, warmup);
   report::Report report = analysis::analyze(replayed);
   if (!options.quiet) std::ranges::for_each(render::summary_lines(report), say);
@@ -130,11 +142,7 @@ report::Report conclude(const RunOptions& options, const Path& folder, uint64_t 
     write_output(saved, json);
   }
   if (options.html) write_output(*options.html, page::report_page(replayed, report));
-  try {
-    capture::pack(capture);
-  } catch (const std::exception& error) {
-    say(fmt::format("the capture is whole, but not packed: {}", error.what()));
-  }
+  if (pack_failure) say("the capture is whole, but not packed: " + *pack_failure);
   if (!options.quiet) say("for more: " + command_line({"gpumem", "report", folder.string()}));
   return report;
 }

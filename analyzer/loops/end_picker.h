@@ -14,7 +14,6 @@ struct StepEnd {
   uint64_t step = 0;    // from 1
   uint64_t events = 0;  // the process's, up to then
   uint64_t frees = 0;   // likewise, but only those in its log
-  uint64_t time = 0;
 };
 
 // Keeps one end out of each stretch of steps. It picks at random, since a fixed stride would make a

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analyzer/capture/process_log.h"
+#include "analyzer/loops/end_times.h"
 #include "analyzer/loops/step_choice.h"
 #include "analyzer/loops/trend.h"
 #include "gpumem/format/scope_words.h"
@@ -16,15 +17,21 @@ using format::EventType;
 using format::ScopeId;
 using format::StepRank;
 
-// Calls visit(event, the frees so far).
-template <class Visit>
-[[gnu::flatten]] void each_event(const capture::Summary& process, Visit visit) {
+constexpr capture::Wanted kFormsOnly{.times = false, .addresses = false};
+
+// Calls visit(event, the frees so far), and on_opening(log).
+[[gnu::flatten]] void each_event(const capture::Summary& process, auto visit, auto on_opening) {
   uint64_t frees = 0;
-  for (ProcessLog log(process); log.step() != ProcessLog::Step::end; log.advance()) {
-    if (log.step() != ProcessLog::Step::event) continue;
-    // A pool's total is told by an allocation and a free, one of which is empty.
-    frees += log.event().type == EventType::free && log.event().size > 0 ? 1 : 0;
-    visit(log.event(), frees);
+  for (ProcessLog log(process, kFormsOnly); log.step() != ProcessLog::Step::end;
+       log.advance_batch()) {
+    if (log.step() == ProcessLog::Step::opening) on_opening(log);
+    for (const NumberedEvent& each : log.events()) {
+      by_type(each, [&](const NumberedEvent& event) {
+        // A pool's total is told by an allocation and a free, one of which is empty.
+        frees += event.type == EventType::free && event.size > 0 ? 1 : 0;
+        visit(event, frees);
+      });
+    }
   }
 }
 
@@ -39,11 +46,11 @@ class LoopFinder {
  public:
   explicit LoopFinder(const capture::Summary& process)
       : process_(process),
-        tail_(process, ProcessLog::From::last_segment),
+        tail_(process, kFormsOnly, process.last_segment),
         phases_(process),
         has_jaxs_blocks_(has_jaxs_blocks(process)),
         loop_of_scope_(process.scopes.size() + 1, SIZE_MAX) {
-    while (tail_.step() != ProcessLog::Step::end) tail_.advance();
+    while (tail_.step() != ProcessLog::Step::end) tail_.advance_batch();
     found_.step = choose_step(process, tail_.totals().scopes());
     found_.steps = ended(found_.step);
     found_.is_thinned = process.first_segment > 1;
@@ -68,6 +75,7 @@ class LoopFinder {
                (other.is_marked || other.frees_as_it_goes());
       });
     }
+    add_times(process_, found_);
     return std::move(found_);
   }
 
@@ -148,9 +156,20 @@ class LoopFinder {
       for (const format::SiteId site : sites) found_.first_alike[index_of(site)] = sites[0];
     }
   }
-  NumberedEvent as_first_alike(NumberedEvent event) const {
-    event.site = found_.first_alike[index_of(event.site)];
-    return event;
+
+  struct SiteFacts {
+    format::SiteId first_alike;
+    bool is_segment;
+    bool may_be_unmarked;
+  };
+  std::vector<SiteFacts> site_facts() const {
+    std::vector<SiteFacts> facts;
+    for (const capture::SiteRecord& site : process_.sites) {
+      // A snapshot does not mark a model's calls, so its layers would seem to be a loop.
+      facts.push_back({found_.first_alike[facts.size()], site.role == format::Role::pool_segment,
+                       !process_.snapshot && !is_covered_[static_cast<uint32_t>(site.scope)]});
+    }
+    return facts;
   }
 
   void follow_scopes(Repetitions& repetitions) {
@@ -159,18 +178,17 @@ class LoopFinder {
     const bool has_one_call = found_.step == ScopeId::none && phases_.step != ScopeId::none;
     bool is_unmarked = !is_step_sure() && !has_one_call;
     format::SiteId moving = format::SiteId::none;
-    each_event(process_, [&](const NumberedEvent& event, uint64_t frees) {
+    const std::vector<SiteFacts> facts = site_facts();
+    const auto visit = [&, sites = std::span(facts)](const NumberedEvent& event, uint64_t frees) {
       if (event.has_site()) {
-        const capture::SiteRecord& site = process_.sites[index_of(event.site)];
-        if (event.type == EventType::move_out) moving = as_first_alike(event).site;
-        if (site.role == format::Role::pool_segment) {
+        const SiteFacts site = sites[index_of(event.site)];
+        if (event.type == EventType::move_out) moving = site.first_alike;
+        if (site.is_segment) {
           if (event.type == EventType::move_in) repetitions.became_segment(moving, event.size);
           return;
         }
-        // A snapshot does not mark a model's calls, so its layers would seem to be a loop.
-        const bool counts = is_unmarked && !process_.snapshot && !in_pytorchs_step_ &&
-                            !is_covered_[static_cast<uint32_t>(site.scope)];
-        repetitions.add(as_first_alike(event), counts);
+        repetitions.add(site.first_alike, event,
+                        is_unmarked && !in_pytorchs_step_ && site.may_be_unmarked);
       } else if (event.has_scope()) {
         const bool opens = event.type == EventType::scope_open;
         if (event.scope() == found_.step) is_unmarked = !opens && event.address >= found_.steps;
@@ -179,6 +197,10 @@ class LoopFinder {
         follow_forward_passes(event, frees);
         if (!opens) end_call(event, frees);
       }
+    };
+    each_event(process_, visit, [&](const ProcessLog& log) {
+      repetitions.on_opening();
+      found_.segments[log.opening().events()] = log.segment();
     });
   }
 
@@ -203,7 +225,7 @@ class LoopFinder {
     }
     if (!phases_.is_forward(event.scope()) || event.type == EventType::scope_open || !has_trained_)
       return;
-    first_in_row_.push_back({0, event.number, frees, event.time});
+    first_in_row_.push_back({0, event.number, frees});
     if (++in_a_row_ < kFewestSteps) return;
     for (StepEnd& end : first_in_row_) {
       end.step = ++forward_passes_.loop.count;
@@ -232,7 +254,7 @@ class LoopFinder {
     // Where the log was thinned, the warm-up is among what was dropped.
     if (loop.count == 0 && found_.is_thinned) loop.count = event.address - 1;
     candidate.interleavings += std::exchange(candidate.main_step, main_step_) != main_step_ ? 1 : 0;
-    candidate.picker.add({++loop.count, event.number, frees, event.time});
+    candidate.picker.add({++loop.count, event.number, frees});
   }
 
   // Scopes are numbered in the order of their first calls, which holds for a thinned log too.
@@ -302,14 +324,16 @@ class LoopFinder {
       by_site[index_of(period.call.site)].push_back(unmarked.size());
       unmarked.push_back({{.kind = Loop::Kind::unmarked, .site = period.call.site, .ends = {}}});
     }
-    each_event(process_, [&](const NumberedEvent& event, uint64_t frees) {
+    for (size_t index = 0; index < by_site.size(); ++index)
+      by_site[index] = by_site[index_of(found_.first_alike[index])];
+    const auto visit = [&](const NumberedEvent& event, uint64_t frees) {
       if (event.type != EventType::allocation) return;
-      for (const size_t index : by_site[index_of(as_first_alike(event).site)]) {
+      for (const size_t index : by_site[index_of(event.site)]) {
         if (!periods[index].has(event)) continue;
-        unmarked[index].picker.add(
-            {++unmarked[index].loop.count, event.number - 1, frees, event.time});
+        unmarked[index].picker.add({++unmarked[index].loop.count, event.number - 1, frees});
       }
-    });
+    };
+    each_event(process_, visit, [](const ProcessLog&) {});
     for (Candidate& candidate : unmarked) {
       candidate.loop.ends = candidate.picker.ends();
       if (candidate.loop.is_long_enough()) found_.loops.push_back(std::move(candidate.loop));

@@ -22,6 +22,8 @@ struct Loop {
   uint64_t count = 0;
   // A few hundred at most, with the first few and the last two.
   std::vector<StepEnd> ends;
+  uint64_t first_end_time = 0;
+  uint64_t last_end_time = 0;
 
   bool is_main = false;      // its steps are the process's
   bool is_marked = false;    // by the program, and not by a library or by nobody
@@ -46,9 +48,10 @@ struct ProcessLoops {
   // each time, and the first of those stands for them all. Any other site stands for itself.
   std::vector<format::SiteId> first_alike;
   bool is_thinned = false;
+  capture::SegmentStarts segments;
 };
 
-// It reads the log up to three times.
+// It reads the log up to three times, without its times and addresses.
 ProcessLoops find_loops(const capture::Summary& process);
 
 }  // namespace gpumem::loops

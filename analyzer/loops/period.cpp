@@ -12,54 +12,40 @@ constexpr size_t kMostSizes = 1 << 18;
 
 }  // namespace
 
-void Repetitions::Tally::add(uint64_t number, uint64_t clock) {
-  if (count++ == 0) {
-    period.first = number;
-    began = ended = clock;
-  }
-  const auto wait = static_cast<double>(clock - std::exchange(ended, clock));
-  squared_waits += wait * wait;
-  period.last = number;
-}
-
 // Its waits vary by less than a quarter.
 bool Repetitions::Tally::is_regular() const {
   return squared_waits / static_cast<double>(count - 1) <= mean_wait() * mean_wait() * 17 / 16;
 }
 
-void Repetitions::allocate(const capture::NumberedEvent& event, bool is_unmarked) {
-  SiteTally& site = by_site_[index_of(event.site)];
-  const uint64_t key = size_key(event.site, event.size);
-  Tally* size = by_size_.find(key);
-  if (size == nullptr && site.sizes < kMostSizesOfASite && by_size_.size() < kMostSizes) {
-    size = by_size_.emplace(key).first;
-    if (size == nullptr) throw std::bad_alloc();
-    size->period.call = {event.site, event.size};
-    site.period.call = {event.site};
-    ++site.sizes;
-  }
-  if (size != nullptr) size->most_held = std::max(size->most_held, ++size->held);
-  site.most_held = std::max(site.most_held, ++site.held);
-  if (!is_unmarked || site.sizes == 0) return;
-  site.add(event.number, ++clock_);
-  if (size != nullptr) size->add(event.number, clock_);
+Repetitions::Size* Repetitions::size_of(format::SiteId id, uint64_t size, bool adds) {
+  if (Size** known = by_size_.find(size_key(id, size))) return *known;
+  SiteTally& site = by_site_[index_of(id)];
+  if (!adds || site.sizes >= kMostSizesOfASite || sizes_.size() >= kMostSizes) return nullptr;
+  Tally& tally = tallies_.emplace_back();
+  Size& added = sizes_.emplace_back(Size{0, 0, &tally});
+  if (by_size_.set(size_key(id, size), &added) == nullptr) throw std::bad_alloc();
+  tally.period.call = {id, size};
+  site.period.call = {id};
+  ++site.sizes;
+  return &added;
 }
 
 void Repetitions::became_segment(format::SiteId site, uint64_t size) {
   if (site == format::SiteId::none) return;
   ++by_site_[index_of(site)].segments;
-  if (Tally* tally = by_size_.find(size_key(site, size))) ++tally->segments;
+  if (const Size* known = size_of(site, size, false)) ++known->tally->segments;
 }
 
 // A site stands for itself only where its sizes do not repeat.
 std::vector<Repetitions::Tally> Repetitions::repeated_calls() {
   std::vector<Tally> calls;
   std::vector<uint64_t> repeated(by_site_.size());
-  by_size_.for_each([&](uint64_t, const Tally& size) {
-    if (size.count < kFewestSteps) return;
+  for (const Size& size : sizes_) size.tally->most_held = size.most_held;
+  for (const Tally& size : tallies_) {
+    if (size.count < kFewestSteps) continue;
     calls.push_back(size);
     repeated[index_of(size.period.call.site)] += size.count;
-  });
+  }
   for (size_t index = 0; index < by_site_.size(); ++index) {
     const Tally& site = by_site_[index];
     if (site.count >= repeated[index] + kFewestSteps && 4 * repeated[index] < 3 * site.count)
@@ -86,10 +72,10 @@ std::optional<Period> Repetitions::loop_within(const Tally& whole,
   if (part == calls.end()) return std::nullopt;
   const auto wait = static_cast<uint64_t>(part->mean_wait()) + 1;
   uint64_t confined = 0;
-  by_size_.for_each([&](uint64_t, const Tally& size) {
+  for (const Tally& size : tallies_) {
     if (size.count > 1 && size.began + wait >= part->began && size.ended <= part->ended + wait)
       confined += size.count;
-  });
+  }
   const uint64_t beside = part->span() + 1 - part->count;
   if (2 * beside < part->count || 2 * confined < 2 * part->count + beside) return std::nullopt;
   return part->period;
@@ -130,9 +116,10 @@ Repetitions::Periods Repetitions::periods() {
 
 std::vector<Call> Repetitions::kept_sizes() {
   std::vector<Call> calls;
-  by_size_.for_each([&](uint64_t, const Tally& size) {
-    if (size.most_held >= kFewestJudged && by_site_[index_of(size.period.call.site)].sizes > 1)
-      calls.push_back(size.period.call);
+  by_size_.for_each([&](uint64_t, const Size* size) {
+    const Call& call = size->tally->period.call;
+    if (size->most_held >= kFewestJudged && by_site_[index_of(call.site)].sizes > 1)
+      calls.push_back(call);
   });
   return calls;
 }

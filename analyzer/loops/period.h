@@ -1,6 +1,7 @@
 // Finds the loops of a program that marks none, from the allocations that it repeats.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -43,16 +44,26 @@ class Repetitions {
  public:
   explicit Repetitions(size_t sites) : by_site_(sites) {}
 
-  // Any event that has a site. Only those that are unmarked can make a period.
-  void add(const capture::NumberedEvent& event, bool is_unmarked) {
-    if (event.type == format::EventType::allocation && event.size > 0) {
-      allocate(event, is_unmarked);
-    } else if (event.type == format::EventType::free) {
-      Tally* tally = by_size_.find(size_key(event.site, event.size));
-      if (tally != nullptr && tally->held > 0) --tally->held;
-      if (Tally& site = by_site_[index_of(event.site)]; site.held > 0) --site.held;
+  // Any event that has a site, as one of that site's. Only those that are unmarked can make a
+  // period.
+  void add(format::SiteId id, const capture::NumberedEvent& event, bool is_unmarked) {
+    const bool allocates = event.type == format::EventType::allocation && event.size > 0;
+    if (!allocates && event.type != format::EventType::free) return;
+    SiteTally& site = by_site_[index_of(id)];
+    Size* size = by_form_.find(event, [&] { return size_of(id, event.size, allocates); });
+    if (!allocates) {
+      if (size != nullptr && size->held > 0) --size->held;
+      if (site.held > 0) --site.held;
+      return;
     }
+    if (size != nullptr) size->most_held = std::max(size->most_held, ++size->held);
+    site.most_held = std::max(site.most_held, ++site.held);
+    if (!is_unmarked || site.sizes == 0) return;
+    site.add(event.number, ++clock_);
+    if (size != nullptr) size->tally->add(event.number, clock_);
   }
+
+  void on_opening() { by_form_.clear(); }
 
   // A pool takes its segments in a rhythm of its own, so those mark no loop.
   void became_segment(format::SiteId site, uint64_t size);
@@ -74,10 +85,17 @@ class Repetitions {
     uint64_t began = 0;
     uint64_t ended = 0;
     double squared_waits = 0;
-    uint64_t held = 0;  // blocks, whether their calls were marked or not
-    uint64_t most_held = 0;
+    uint64_t most_held = 0;  // blocks, whether their calls were marked or not
 
-    void add(uint64_t number, uint64_t clock);
+    void add(uint64_t number, uint64_t clock) {
+      if (count++ == 0) {
+        period.first = number;
+        began = ended = clock;
+      }
+      const auto wait = static_cast<double>(clock - std::exchange(ended, clock));
+      squared_waits += wait * wait;
+      period.last = number;
+    }
     uint64_t span() const { return ended - began; }
     double mean_wait() const {
       return static_cast<double>(span()) / static_cast<double>(count - 1);
@@ -85,15 +103,27 @@ class Repetitions {
     bool is_regular() const;
   };
   struct SiteTally : Tally {
+    uint64_t held = 0;
     uint64_t sizes = 0;
   };
 
-  void allocate(const capture::NumberedEvent& event, bool is_unmarked);
+  // What every event needs is apart, so that it stays in the cache.
+  struct Size {
+    uint32_t held;
+    uint32_t most_held;
+    Tally* tally;
+  };
+
+  // Null for a size that is not known, unless it `adds` one within the limits.
+  [[gnu::noinline]] Size* size_of(format::SiteId id, uint64_t size, bool adds);
   std::vector<Tally> repeated_calls();
   std::optional<Period> loop_within(const Tally& whole, const std::vector<Tally>& calls);
 
   std::vector<SiteTally> by_site_;
-  FlatMap<Tally> by_size_;
+  std::deque<Tally> tallies_;
+  std::deque<Size> sizes_;
+  FlatMap<Size*> by_size_;
+  capture::ByForm<Size> by_form_;
   uint64_t clock_ = 0;
 };
 

@@ -44,8 +44,8 @@ std::vector<bool> find_wrappers(const capture::Summary& process, const PhaseScop
     if (phase != ScopeId::none) last_begun[phase] = 0;
   }
   std::vector<int64_t> votes(process.scopes.size() + 1);
-  for (capture::ProcessLog log(process); log.step() != capture::ProcessLog::Step::end;
-       log.advance()) {
+  for (capture::ProcessLog log(process, {.times = false, .addresses = false});
+       log.step() != capture::ProcessLog::Step::end; log.advance()) {
     const capture::NumberedEvent& event = log.event();
     if (log.step() != capture::ProcessLog::Step::event || !event.has_scope()) continue;
     if (event.type == format::EventType::scope_open) {

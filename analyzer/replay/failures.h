@@ -35,11 +35,14 @@ class Failures {
         holders_(holders),
         processes_(capture.processes.size()) {}
 
-  void on_event(size_t process, const capture::NumberedEvent& event) {
-    if (event.type == format::EventType::failure) return add(process, event);
-    if (event.type != format::EventType::allocation) return;
-    ++processes_[process]
-          .allocations[capture_.processes[process].sites[index_of(event.site)].account];
+  auto listener(size_t process) {
+    return [this, process, &allocations = processes_[process].allocations,
+            sites =
+                std::span(capture_.processes[process].sites)](const capture::NumberedEvent& event) {
+      if (event.type == format::EventType::failure) add(process, event);
+      if (event.type == format::EventType::allocation)
+        ++allocations[sites[index_of(event.site)].account];
+    };
   }
   void on_opening(size_t process, const format::Totals& opening);
   void on_coarse(size_t /*process*/, const capture::CoarseLevel& /*level*/) {}

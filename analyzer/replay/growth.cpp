@@ -7,8 +7,8 @@ Growth::Growth(const capture::Capture& capture, const SiteTable& sites)
   for (size_t process = 0; process < processes_.size(); ++process) {
     ProcessState& state = processes_[process];
     static_cast<loops::ProcessLoops&>(state) = loops::find_loops(capture.processes[process]);
-    list_series(process, capture.processes[process]);
     state.totals.resize(format::kAccounts);
+    list_series(process, capture.processes[process]);
     state.tracks.resize(state.loops.size());
     read_levels(state, 0);
   }
@@ -16,59 +16,33 @@ Growth::Growth(const capture::Capture& capture, const SiteTable& sites)
 
 void Growth::list_series(size_t process, const capture::Summary& summary) {
   ProcessState& state = processes_[process];
+  // The sites point to them.
+  state.series.reserve(summary.sites.size() + state.kept_sizes.size());
   // Without stacks, the kind of call is all that tells one line from another.
-  std::map<std::tuple<format::Account, format::Kind, Group>, size_t> numbers;
+  std::map<std::tuple<format::Account, format::Kind, Group>, Series*> known;
   for (const capture::SiteRecord& record : summary.sites) {
     SiteState& site = state.sites.emplace_back();
     // What the pool hands out of them counts instead.
     if (record.role == format::Role::pool_segment) continue;
     const Group group = sites_.group(process, state.first_alike[state.sites.size() - 1]);
-    const auto [entry, is_new] =
-        numbers.try_emplace({record.account, record.kind, group}, state.series.size());
-    if (is_new) state.series.push_back({record.account, group});
-    site.series = entry->second;
+    Series*& series = known[{record.account, record.kind, group}];
+    if (series == nullptr) series = &state.series.emplace_back(Series{record.account, group});
+    site = {series, &state.totals[record.account]};
   }
+  std::vector<bool> has_parts(state.sites.size());
   for (const loops::Call& call : state.kept_sizes) {
-    SiteState& site = state.sites[index_of(call.site)];
-    if (site.series == SIZE_MAX) continue;
-    if (state.parts.set(loops::size_key(call.site, call.size.value_or(0)), state.series.size()) ==
-        nullptr)
+    const Series* whole = state.sites[index_of(call.site)].series;
+    if (whole == nullptr) continue;
+    Series& part = state.series.emplace_back(
+        Series{whole->account, whole->group, whole - state.series.data()});
+    if (state.parts.set(loops::size_key(call.site, call.size.value_or(0)), &part) == nullptr)
       throw std::bad_alloc();
-    site.has_parts = true;
-    const Series whole = state.series[site.series];
-    state.series.push_back({whole.account, whole.group, site.series});
+    has_parts[index_of(call.site)] = true;
   }
-}
-
-void Growth::add(ProcessState& state, const capture::NumberedEvent& event) {
-  SiteState& site = state.sites[index_of(event.site)];
-  if (site.series == SIZE_MAX) return;
-  const format::Holding change = change_of(event);
-  site.now += change;
-  uint64_t& total = state.totals[state.series[site.series].account];
-  total += change.bytes;
-  const bool allocates = event.type == format::EventType::allocation;
-  if (allocates) state.last_allocation = event.number;
-  const auto apply = [&](Series& series) {
-    series.now += change;
-    if (allocates) series.torn_down = 0;
-    if (event.type == format::EventType::teardown) series.torn_down += event.size;
-    series.most_blocks = std::max(series.most_blocks, series.now.count);
-    if (event.type != format::EventType::free) return;
-    if (series.most_blocks >= 4 && 4 * series.now.count <= series.most_blocks) {
-      series.shrank_earlier = series.gave_back_at(state.last_allocation);
-      series.shrank_at = event.number;
-      series.most_blocks = series.now.count;
-    }
-    if (series.now.bytes != 0) return;
-    series.emptied_at = event.number;
-    series.others_then = total;
-  };
-  apply(state.series[site.series]);
-  const format::SiteId first = state.first_alike[index_of(event.site)];
-  if (!state.sites[index_of(first)].has_parts) return;
-  if (const size_t* part = state.parts.find(loops::size_key(first, event.size)))
-    apply(state.series[*part]);
+  for (size_t index = 0; index < state.sites.size(); ++index) {
+    const format::SiteId first = state.first_alike[index];
+    if (has_parts[index_of(first)]) state.sites[index].parts_under = first;
+  }
 }
 
 void Growth::read_levels(ProcessState& state, uint64_t event) {
@@ -93,18 +67,19 @@ void Growth::read_levels(ProcessState& state, uint64_t event) {
 
 void Growth::on_opening(size_t process, const format::Totals& opening) {
   ProcessState& state = processes_[process];
+  state.parts_by_form.clear();
   const bool is_first = !std::exchange(state.has_opened, true);
   if (!is_first && state.tracks.empty()) return;
   for (size_t index = 0; index < state.sites.size(); ++index) {
     SiteState& site = state.sites[index];
-    if (site.series == SIZE_MAX) continue;
+    if (site.series == nullptr) continue;
     format::Holding change = opening.sites()[index].held.now();
     change += -site.now;
     site.now += change;
-    Series& series = state.series[site.series];
+    Series& series = *site.series;
     series.now += change;
     if (is_first) series.before_log += change;
-    state.totals[series.account] += change.bytes;
+    *site.total += change.bytes;
   }
 }
 

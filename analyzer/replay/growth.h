@@ -33,6 +33,23 @@ class Growth {
     uint64_t gave_back_at(uint64_t last_allocation) const {
       return last_allocation > shrank_at ? shrank_at : shrank_earlier;
     }
+    // `total` is the account's bytes after it.
+    void add(const capture::NumberedEvent& event, uint64_t last_allocation, uint64_t total) {
+      now += change_of(event);
+      if (event.type == format::EventType::allocation) torn_down = 0;
+      if (event.type == format::EventType::teardown) torn_down += event.size;
+      most_blocks = std::max(most_blocks, now.count);
+      if (event.type != format::EventType::free) return;
+      if (std::max<uint64_t>(4 * now.count, 4) <= most_blocks) {
+        shrank_earlier = gave_back_at(last_allocation);
+        shrank_at = event.number;
+        most_blocks = now.count;
+      }
+      // With no branch, since that one would often be mispredicted.
+      const uint64_t if_empty = -static_cast<uint64_t>(now.bytes == 0);
+      emptied_at += (event.number - emptied_at) & if_empty;
+      others_then += (total - others_then) & if_empty;
+    }
   };
   // A series' level from one of a loop's ends on.
   struct Change {
@@ -58,14 +75,21 @@ class Growth {
   };
 
   Growth(const capture::Capture& capture, const SiteTable& sites);
+  Growth(const Growth&) = delete;
+  Growth& operator=(const Growth&) = delete;
+  ~Growth() = default;
 
-  void on_event(size_t process, const capture::NumberedEvent& event) {
+  auto listener(size_t process) {
     ProcessState& state = processes_[process];
-    if (event.number > state.due) [[unlikely]]
-      read_levels(state, event.number);
-    if (event.has_site() && !state.tracks.empty()) add(state, event);
-    if (event.number == state.due) [[unlikely]]
-      read_levels(state, event.number + 1);
+    return [&state, has_loops = !state.tracks.empty(),
+            sites = std::span(state.sites)](const capture::NumberedEvent& event) {
+      if (!has_loops) return;
+      if (event.number > state.due) [[unlikely]]
+        read_levels(state, event.number);
+      if (event.has_site()) add(state, sites[index_of(event.site)], event);
+      if (event.number == state.due) [[unlikely]]
+        read_levels(state, event.number + 1);
+    };
   }
   void on_opening(size_t process, const format::Totals& opening);
   void on_coarse(size_t process, const capture::CoarseLevel& level);
@@ -82,20 +106,35 @@ class Growth {
 
  private:
   struct SiteState {
-    size_t series = SIZE_MAX;  // none for a pool's segments
-    bool has_parts = false;
+    Series* series = nullptr;  // none for a pool's segments
+    uint64_t* total = nullptr;
+    format::SiteId parts_under = format::SiteId::none;  // if any of its sizes is a part
     format::Holding now = {};
   };
   struct ProcessState : Process {
     std::vector<SiteState> sites;
-    FlatMap<size_t> parts;
-    std::vector<uint64_t> totals;  // by account
-    uint64_t due = UINT64_MAX;     // after that many events, some loop's step ends
+    FlatMap<Series*> parts;
+    capture::ByForm<Series> parts_by_form;  // or the whole, for a size that is no part
+    std::vector<uint64_t> totals;           // by account
+    uint64_t due = UINT64_MAX;              // after that many events, some loop's step ends
     bool has_opened = false;
   };
 
   void list_series(size_t process, const capture::Summary& summary);
-  static void add(ProcessState& state, const capture::NumberedEvent& event);
+  static void add(ProcessState& state, SiteState& site, const capture::NumberedEvent& event) {
+    if (site.series == nullptr) return;
+    const format::Holding change = change_of(event);
+    site.now += change;
+    const uint64_t total = *site.total += change.bytes;
+    if (event.type == format::EventType::allocation) state.last_allocation = event.number;
+    site.series->add(event, state.last_allocation, total);
+    if (site.parts_under == format::SiteId::none) return;
+    Series* part = state.parts_by_form.find(event, [&] {
+      Series** found = state.parts.find(loops::size_key(site.parts_under, event.size));
+      return found != nullptr ? *found : site.series;
+    });
+    if (part != site.series) part->add(event, state.last_allocation, total);
+  }
   // For the steps that end before that event.
   [[gnu::noinline]] static void read_levels(ProcessState& state, uint64_t event);
 

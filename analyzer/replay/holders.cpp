@@ -3,25 +3,25 @@
 namespace gpumem::replay {
 
 Holders::Holders(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites)
-    : sites_(sites), processes_(capture.processes.size()), accounts_(map.size()), libraries_(1) {
-  std::map<std::pair<size_t, Group>, size_t> slots;
-  std::map<std::pair<size_t, std::optional<std::string>>, size_t> libraries;
+    : sites_(sites),
+      processes_(capture.processes.size()),
+      slots_(map.size()),
+      accounts_(map.size()) {
+  std::map<std::pair<size_t, Group>, Slot*> slots;
   for (size_t process = 0; process < processes_.size(); ++process) {
     ProcessState& state = processes_[process];
     for (const capture::SiteRecord& record : capture.processes[process].sites) {
       const size_t index = map.index(process, record.account);
+      const auto add_slot = [&](Group group, Level& library) {
+        return &slots_[index].emplace_back(
+            Slot{index, group, process, &accounts_[index], &library});
+      };
       const Group group = sites.group(process, static_cast<format::SiteId>(state.sites.size() + 1));
-      const auto [slot, is_new] = slots.try_emplace({index, group}, slots_.size());
-      if (is_new) {
-        const size_t library =
-            libraries.try_emplace({index, sites.library(group)}, libraries_.size()).first->second;
-        libraries_.resize(libraries.size() + 1);
-        slots_.push_back({index, group, 0, library});
-      }
-      state.sites.push_back({slot->second, {}});
-      if (state.unknown.try_emplace(record.account, SiteState{slots_.size(), {}}).second) {
-        slots_.push_back({index, SiteTable::kUnknown, process, 0});
-      }
+      Slot*& slot = slots[{index, group}];
+      if (slot == nullptr) slot = add_slot(group, libraries_[{index, sites.library(group)}]);
+      state.sites.push_back({slot, {}});
+      if (!state.unknown.contains(record.account))
+        state.unknown[record.account] = {add_slot(SiteTable::kUnknown, no_library_), {}};
     }
   }
 }
@@ -49,8 +49,8 @@ void Holders::on_end(size_t process) {
 
 Holdings Holders::now(size_t index) const {
   Holdings holdings;
-  for (const Slot& slot : slots_) {
-    if (slot.index == index && !slot.held.now().empty()) holdings[slot.group] += slot.held.now();
+  for (const Slot& slot : slots_[index]) {
+    if (!slot.held.now().empty()) holdings[slot.group] += slot.held.now();
   }
   return holdings;
 }
@@ -58,7 +58,7 @@ Holdings Holders::now(size_t index) const {
 Holdings Holders::now(size_t index, size_t process) const {
   Holdings holdings;
   for (const SiteState& site : processes_[process].sites) {
-    const Slot& slot = slots_[site.slot];
+    const Slot& slot = *site.slot;
     if (slot.index == index && !site.now.empty()) holdings[slot.group] += site.now;
   }
   return holdings;
@@ -66,18 +66,17 @@ Holdings Holders::now(size_t index, size_t process) const {
 
 Holdings Holders::highest(size_t index) const {
   Holdings holdings;
-  for (const Slot& slot : slots_) {
-    if (slot.index == index && slot.group != SiteTable::kUnknown)
-      holdings[slot.group] = slot.highest;
+  for (const Slot& slot : slots_[index]) {
+    if (slot.group != SiteTable::kUnknown) holdings[slot.group] = slot.highest;
   }
   return holdings;
 }
 
 Holders::AtPeak Holders::at_peak(size_t index) const {
   AtPeak result;
-  for (const Slot& slot : slots_) {
-    const format::Holding& held = slot.held.at_peak(accounts_[slot.index].peaks);
-    if (slot.index != index || held.empty()) continue;
+  for (const Slot& slot : slots_[index]) {
+    const format::Holding& held = slot.held.at_peak(slot.account->peaks);
+    if (held.empty()) continue;
     if (slot.group == SiteTable::kUnknown) {
       result.unknown[slot.process] = held.bytes;
     } else {
@@ -90,11 +89,11 @@ Holders::AtPeak Holders::at_peak(size_t index) const {
 std::map<std::optional<std::string>, Holders::LibraryPeak> Holders::library_peaks(
     size_t index) const {
   std::map<std::optional<std::string>, LibraryPeak> peaks;
-  for (const Slot& slot : slots_) {
-    if (slot.index != index || slot.group == SiteTable::kUnknown || slot.highest.empty()) continue;
+  for (const Slot& slot : slots_[index]) {
+    if (slot.group == SiteTable::kUnknown || slot.highest.empty()) continue;
     LibraryPeak& library = peaks[sites_.library(slot.group)];
     if (slot.highest.bytes > library.largest_holding.bytes) {
-      library = {libraries_[slot.library].peak, slot.group, slot.highest};
+      library = {slot.library->peak, slot.group, slot.highest};
     }
   }
   return peaks;

@@ -2,7 +2,7 @@
 // library. Where a log was dropped, that process's bytes have no known holder.
 #pragma once
 
-#include <array>
+#include <deque>
 #include <vector>
 
 #include "analyzer/capture/process_log.h"
@@ -14,12 +14,17 @@ namespace gpumem::replay {
 class Holders {
  public:
   Holders(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites);
+  Holders(const Holders&) = delete;
+  Holders& operator=(const Holders&) = delete;
+  ~Holders() = default;
 
-  void on_event(size_t process, const format::Event& event) {
-    if (!event.has_site()) return;
-    SiteState& site = processes_[process].sites[index_of(event.site)];
-    add(site, change_of(event));
-    settle(site);
+  auto listener(size_t process) {
+    return [sites = std::span(processes_[process].sites)](const format::Event& event) {
+      if (!event.has_site()) return;
+      SiteState& site = sites[index_of(event.site)];
+      add(site, change_of(event));
+      settle(site);
+    };
   }
   void on_coarse(size_t process, const capture::CoarseLevel& level);
   void on_opening(size_t process, const format::Totals& opening);
@@ -51,18 +56,25 @@ class Holders {
     uint64_t now = 0;
     uint64_t peak = 0;
     uint64_t peaks = 0;
+
+    void settle() {
+      if (now <= peak) return;
+      peak = now;
+      ++peaks;
+    }
   };
   // A group in one of the run's accounts, or the unknown part of a process.
   struct Slot {
     size_t index;
     Group group;
     size_t process;
-    size_t library;
+    Level* account;
+    Level* library;
     format::PeakHolding held = {};
     format::Holding highest = {};
   };
   struct SiteState {
-    size_t slot = SIZE_MAX;
+    Slot* slot;
     format::Holding now;
   };
   struct ProcessState {
@@ -70,29 +82,27 @@ class Holders {
     std::map<format::Account, SiteState> unknown;
   };
 
-  void add(SiteState& site, const format::Holding& change) {
-    Slot& slot = slots_[site.slot];
+  static void add(SiteState& site, const format::Holding& change) {
+    Slot& slot = *site.slot;
     site.now += change;
-    slot.held.add(change, accounts_[slot.index].peaks);
-    accounts_[slot.index].now += change.bytes;
-    libraries_[slot.library].now += change.bytes;
+    slot.held.add(change, slot.account->peaks);
+    slot.account->now += change.bytes;
+    slot.library->now += change.bytes;
   }
   // Once all the changes of one moment have been added.
-  void settle(const SiteState& site) {
-    Slot& slot = slots_[site.slot];
+  static void settle(const SiteState& site) {
+    Slot& slot = *site.slot;
     if (slot.held.now().bytes > slot.highest.bytes) slot.highest = slot.held.now();
-    for (Level* level : {&accounts_[slot.index], &libraries_[slot.library]}) {
-      if (level->now <= level->peak) continue;
-      level->peak = level->now;
-      ++level->peaks;
-    }
+    slot.account->settle();
+    slot.library->settle();
   }
 
   const SiteTable& sites_;
   std::vector<ProcessState> processes_;
-  std::vector<Slot> slots_;
-  std::vector<Level> accounts_;
-  std::vector<Level> libraries_;
+  std::vector<std::deque<Slot>> slots_;  // by DeviceMap's index
+  std::vector<Level> accounts_;          // likewise
+  std::map<std::pair<size_t, std::optional<std::string>>, Level> libraries_;
+  Level no_library_;
 };
 
 }  // namespace gpumem::replay

@@ -17,6 +17,12 @@ class TraceReader {
               format::ScopeId step)
       : summary_(capture.processes[process]), sites_(sites), process_(process), step_(step) {
     name_layers();
+    open_calls_.resize(2 * trace_.layers.size());
+    for (const auto& [device, pools] : summary_.pools)
+      names_blocks_[device] = has_uncached_pool(summary_, device);
+    const size_t expected = expected_blocks();
+    trace_.blocks.reserve(expected);
+    states_.reserve(expected);
   }
 
   // The trace then has the driver's allocations in place of ggml's and Kokkos's blocks.
@@ -28,16 +34,20 @@ class TraceReader {
 
   // Gives the last part. Without `take` that is the only one.
   Trace read(const std::function<void(const Trace&)>& take = {}) {
-    for (capture::ProcessLog log(summary_); log.step() != capture::ProcessLog::Step::end;
-         log.advance()) {
+    capture::ProcessLog log(summary_, {.times = false});
+    while (log.step() != capture::ProcessLog::Step::end) {
       if (trace_.blocks.size() == kMostBlocks && !(take && hand_over(take))) {
         trace_.is_cut_short = true;
         break;
       }
-      if (log.step() == capture::ProcessLog::Step::event) apply(log.event());
+      // An event makes one block at most.
+      const std::span events = log.events();
+      const size_t count = std::min(events.size(), kMostBlocks - trace_.blocks.size());
+      apply_all(events.first(count));
+      log.advance(count);
     }
     // A call that had not returned: its last block stands for its result.
-    for (auto& [call, blocks] : open_calls_)
+    for (std::vector<uint32_t>& blocks : open_calls_)
       end_call(blocks, blocks.empty() ? kNever : blocks.back());
     settle_all();
     return std::move(trace_);
@@ -49,8 +59,21 @@ class TraceReader {
     bool is_result = false;
     bool is_segment = false;
   };
-  // A layer, and whether in the backward pass.
-  using Call = std::pair<uint32_t, bool>;
+
+  // As far as the checkpoint knows.
+  size_t expected_blocks() const {
+    const format::Totals totals =
+        summary_.decode_totals(summary_.checkpoint).value_or(format::Totals());
+    uint64_t blocks = 0;
+    for (format::Account account = 0; account < format::kAccounts; ++account)
+      blocks += totals.counters(account).allocations;
+    return std::min<uint64_t>(blocks, kMostBlocks);
+  }
+
+  // The blocks that a layer's call has made so far.
+  std::vector<uint32_t>& open_call(uint32_t layer, bool is_backward) {
+    return open_calls_[2 * size_t{layer} + (is_backward ? 1 : 0)];
+  }
 
   void settle_all() {
     for (uint32_t number = 0; number < states_.size(); ++number)
@@ -89,7 +112,7 @@ class TraceReader {
   void renumber(const std::vector<uint32_t>& numbers) {
     for (FlatMap<uint32_t>& blocks : live_)
       blocks.for_each([&](uint64_t, uint32_t& number) { number = numbers[number]; });
-    for (auto& [call, blocks] : open_calls_) {
+    for (std::vector<uint32_t>& blocks : open_calls_) {
       for (uint32_t& number : blocks) number = numbers[number];
       std::erase(blocks, kNever);
     }
@@ -133,12 +156,17 @@ class TraceReader {
     return found != nullptr ? *found : kNever;
   }
 
+  [[gnu::flatten]] void apply_all(std::span<const Event> events) {
+    for (const Event& each : events) by_type(each, [&](const Event& event) { apply(event); });
+  }
+
   void apply(const Event& event) {
     switch (event.type) {
       case EventType::block_origin: origin_ = event; break;
       case EventType::label: label(event); break;
       case EventType::layer_return:
-        end_call(open_calls_[{layer_of(event), event.size != 0}], live(true, event.address));
+        if (layer_of(event) != kNoLayer)
+          end_call(open_call(layer_of(event), event.size != 0), live(true, event.address));
         break;
       case EventType::scope_open: was_opened_[index_of(event.scope())] = true; break;
       case EventType::scope_close: close_scope(event.scope()); break;
@@ -180,33 +208,36 @@ class TraceReader {
   format::ScopeId scope_of(const capture::SiteRecord& site) const {
     const bool is_a_name = site.scope != format::ScopeId::none &&
                            !was_opened_[index_of(site.scope)] &&
-                           has_uncached_pool(summary_, format::device_of(site.account));
+                           names_blocks_[format::device_of(site.account)];
     return is_a_name ? summary_.scopes[index_of(site.scope)].parent : site.scope;
   }
 
   void add_block(const Event& event, const capture::SiteRecord& site) {
-    Block block{.size = event.size,
-                .event = event.number,
-                .born = time_++,
-                .step = static_cast<uint32_t>(trace_.step_ends.size()),
-                .layer = scope_layers_[static_cast<uint32_t>(scope_of(site))],
-                .site = event.site,
-                .device = static_cast<uint8_t>(format::device_of(site.account)),
-                .in_pool = format::is_in_use(site.account)};
-    if (const std::optional<Event> origin =
-            block.in_pool ? std::exchange(origin_, {}) : std::nullopt) {
-      block.request = std::min(origin->size, block.size);
-      block.pass = static_cast<Pass>(origin->address % format::kPasses);
-      block.stream = static_cast<uint32_t>(origin->address / format::kPasses);
-      if (!summary_.layers.empty()) block.layer = layer_of(*origin);
+    const auto number = static_cast<uint32_t>(trace_.blocks.size());
+    Block& block = trace_.blocks.emplace_back();
+    block.size = event.size;
+    block.event = event.number;
+    block.born = time_++;
+    block.step = static_cast<uint32_t>(trace_.step_ends.size());
+    block.layer = scope_layers_[static_cast<uint32_t>(scope_of(site))];
+    block.site = event.site;
+    block.device = static_cast<uint8_t>(format::device_of(site.account));
+    block.in_pool = format::is_in_use(site.account);
+    if (block.in_pool && origin_) {
+      block.request = std::min(origin_->size, block.size);
+      block.pass = static_cast<Pass>(origin_->address % format::kPasses);
+      block.stream = static_cast<uint32_t>(origin_->address / format::kPasses);
+      if (!summary_.layers.empty()) block.layer = layer_of(*origin_);
+      origin_.reset();
       is_retrying_ = false;
     }
-    const auto number = static_cast<uint32_t>(trace_.blocks.size());
     if (block.layer != kNoLayer || block.pass == Pass::optimizer) block.type = MemoryType::working;
-    if (block.layer != kNoLayer)
-      open_calls_[{block.layer, block.pass == Pass::backward}].push_back(number);
+    if (block.layer != kNoLayer) {
+      std::vector<uint32_t>& call = open_call(block.layer, block.pass == Pass::backward);
+      if (call.empty() && block.pass == Pass::backward) in_backward_.push_back(block.layer);
+      call.push_back(number);
+    }
     live_[block.in_pool ? 1 : 0].set(event.address, number);
-    trace_.blocks.push_back(block);
     states_.emplace_back();
   }
 
@@ -232,7 +263,7 @@ class TraceReader {
 
   // What is still live has outlived the call, and so is no working memory.
   void end_call(std::vector<uint32_t>& numbers, uint32_t result) {
-    for (const uint32_t number : std::exchange(numbers, {})) {
+    for (const uint32_t number : numbers) {
       Block& block = trace_.blocks[number];
       if (block.died != kNever || states_[number].is_labelled) continue;
       states_[number].is_result = number == result && block.pass != Pass::outside;
@@ -241,25 +272,27 @@ class TraceReader {
                        ? MemoryType::activations
                        : MemoryType::cached;
     }
+    numbers.clear();
   }
 
   void close_scope(format::ScopeId id) {
     const capture::ScopeRecord& scope = summary_.scopes[index_of(id)];
     if (const uint32_t layer = scope_layers_[static_cast<uint32_t>(id)]; layer != kNoLayer)
-      end_call(open_calls_[{layer, false}], kNever);
+      end_call(open_call(layer, false), kNever);
     if (scope.is_inferred && scope.name == format::kBackwardName) {
-      for (auto& [call, blocks] : open_calls_) {
-        if (call.second) end_call(blocks, kNever);
-      }
+      for (const uint32_t layer : in_backward_) end_call(open_call(layer, true), kNever);
+      in_backward_.clear();
     }
     if (id == step_) trace_.step_ends.push_back(time_);
   }
 
   const BlockSource& source_of(const Block& block) {
-    const auto [entry, is_new] = sources_.try_emplace(block.site);
-    const format::StackId stack = summary_.sites[index_of(block.site)].stack;
-    if (is_new) entry->second = block_source(summary_, sites_.stack(process_, stack));
-    return entry->second;
+    std::optional<BlockSource>& source = sources_[index_of(block.site)];
+    if (!source) {
+      const format::StackId stack = summary_.sites[index_of(block.site)].stack;
+      source = block_source(summary_, sites_.stack(process_, stack));
+    }
+    return *source;
   }
 
   // Generated code knows a module by its place within the one that runs the code.
@@ -308,12 +341,14 @@ class TraceReader {
   std::vector<uint32_t> scope_layers_;  // by ScopeId
   std::vector<bool> was_opened_ = std::vector<bool>(summary_.scopes.size());
   bool is_passed_over_[format::kMaxDevices] = {};
+  bool names_blocks_[format::kMaxDevices] = {};
 
   Trace trace_;
   std::vector<State> states_;
   FlatMap<uint32_t> live_[2];  // the driver's, and the pools'
-  std::map<Call, std::vector<uint32_t>> open_calls_;
-  std::map<format::SiteId, BlockSource> sources_;
+  std::vector<std::vector<uint32_t>> open_calls_;
+  std::vector<uint32_t> in_backward_;  // layers whose backward calls may be open
+  std::vector<std::optional<BlockSource>> sources_{summary_.sites.size()};
   std::map<LayerName, uint32_t> numbers_;
   std::map<std::pair<uint32_t, const capture::CompiledModule*>, uint32_t> compiled_layers_;
   std::optional<Event> origin_;

@@ -16,17 +16,25 @@ class Peaks {
   using Range = format::Timeline::Range;
 
   Peaks(const capture::Capture& capture, const DeviceMap& map)
-      : capture_(capture),
-        map_(map),
-        levels_(capture.processes.size()),
-        sums_(map.size()),
-        peaks_(map.size()) {}
+      : capture_(capture), parts_(capture.processes.size()), sums_(map.size()) {
+    for (size_t process = 0; process < parts_.size(); ++process) {
+      for (format::Account account = 0; account < format::kAccounts; ++account) {
+        const size_t index = map.index(process, account);
+        parts_[process][account].sum = index != DeviceMap::kUnused ? &sums_[index] : &unused_;
+      }
+    }
+  }
+  Peaks(const Peaks&) = delete;
+  Peaks& operator=(const Peaks&) = delete;
+  ~Peaks() = default;
 
-  void on_event(size_t process, const format::Event& event) {
-    if (!event.has_site()) return;
-    const format::Account account = capture_.processes[process].sites[index_of(event.site)].account;
-    const uint64_t level = levels_[process][account].high + change_of(event).bytes;
-    set(process, account, {level, level});
+  // Events come after an opening, so the process's level is exact.
+  auto listener(size_t process) {
+    return [&parts = parts_[process],
+            sites = std::span(capture_.processes[process].sites)](const format::Event& event) {
+      if (!event.has_site()) return;
+      parts[sites[index_of(event.site)].account].add(change_of(event).bytes);
+    };
   }
 
   void on_coarse(size_t process, const capture::CoarseLevel& level) {
@@ -50,23 +58,40 @@ class Peaks {
   }
 
   // By DeviceMap's index.
-  Range peak(size_t index) const { return peaks_[index]; }
+  Range peak(size_t index) const { return sums_[index].peak; }
 
  private:
+  // A level is its low bound and a doubt, since an event changes only the first.
+  struct Sum {
+    uint64_t low = 0;
+    uint64_t doubt = 0;
+    Range peak = {};
+  };
+  // A process's share of a sum.
+  struct Part {
+    uint64_t low = 0;
+    uint64_t doubt = 0;
+    Sum* sum = nullptr;
+
+    void add(uint64_t change) {
+      low += change;
+      const uint64_t now = sum->low += change;
+      if (now > sum->peak.low) sum->peak.low = now;
+      if (now + sum->doubt > sum->peak.high) sum->peak.high = now + sum->doubt;
+    }
+  };
+
   void set(size_t process, format::Account account, Range level) {
-    const size_t index = map_.index(process, account);
-    if (index == DeviceMap::kUnused) return;
-    const Range before = std::exchange(levels_[process][account], level);
-    Range& sum = sums_[index];
-    sum = {sum.low + level.low - before.low, sum.high + level.high - before.high};
-    peaks_[index] = {std::max(peaks_[index].low, sum.low), std::max(peaks_[index].high, sum.high)};
+    Part& part = parts_[process][account];
+    const uint64_t doubt = level.high - level.low;
+    part.sum->doubt += doubt - std::exchange(part.doubt, doubt);
+    part.add(level.low - part.low);
   }
 
   const capture::Capture& capture_;
-  const DeviceMap& map_;
-  std::vector<std::array<Range, format::kAccounts>> levels_;
-  std::vector<Range> sums_;
-  std::vector<Range> peaks_;
+  std::vector<std::array<Part, format::kAccounts>> parts_;
+  std::vector<Sum> sums_;
+  Sum unused_;
   std::set<size_t> outliving_;
 };
 

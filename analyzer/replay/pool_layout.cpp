@@ -6,6 +6,7 @@ namespace gpumem::replay {
 namespace {
 
 using format::EventType;
+using Step = capture::ProcessLog::Step;
 
 constexpr size_t kSegmentsListed = 10;
 constexpr size_t kSitesListed = 3;
@@ -19,28 +20,47 @@ struct Stretch {
 
 }  // namespace
 
-PoolLayout::PoolLayout(const capture::Capture& capture, const SiteTable& sites, size_t process)
-    : summary_(capture.processes[process]), sites_(sites), process_(process), log_(summary_) {}
+PoolLayout::PoolLayout(const capture::Capture& capture, const SiteTable& sites, size_t process,
+                       capture::Wanted wanted)
+    : PoolLayout(capture.processes[process], sites, process,
+                 capture::ProcessLog(capture.processes[process], wanted)) {}
 
-void PoolLayout::apply(const format::Event& event) {
-  const capture::SiteRecord& site = record(event.site);
+PoolLayout::PoolLayout(const capture::Summary& summary, const SiteTable& sites, size_t process,
+                       capture::ProcessLog log)
+    : summary_(summary), sites_(sites), process_(process), log_(std::move(log)) {}
+
+inline void PoolLayout::apply(const format::Event& event, const capture::SiteRecord& site) {
   const format::Holding change = change_of(event);
   if (change.count == 0) return;
   held_[index_of(event.site)] += change;
   taken_[site.account] += change.bytes;
-  const bool added = change.count == 1;
-  if (format::is_in_use(site.account)) {
-    if (added) ++handed_out_[format::device_of(site.account)];
-    if (added) blocks_.set(event.address, {event.size, event.site});
-    if (!added) blocks_.erase(event.address);
-    return;
+  if (!format::is_in_use(site.account)) {
+    if (event.type == EventType::move_out || site.role == format::Role::pool_segment)
+      change_segments(event.type, {event.size, event.site}, event.address);
+  } else if (change.count == 1) {
+    ++handed_out_[format::device_of(site.account)];
+    if (blocks_.size() > most_blocks_) forget_freed_blocks();
+    blocks_.set(event.address, {event.size, event.site});
+  } else if (Range* block = blocks_.find(event.address)) {
+    block->site = format::SiteId::none;
   }
-  if (event.type == EventType::move_out) moving_ = event.address;
-  if (site.role != format::Role::pool_segment) return;
-  if (event.type == EventType::move_in) starts_[moving_] = event.address;
-  const uint64_t start = event.type == EventType::move_in ? event.address : starts_[event.address];
-  if (added) segments_[start] = {event.size, event.site};
-  if (!added) segments_.erase(start);
+}
+
+void PoolLayout::forget_freed_blocks() {
+  blocks_.erase_if([](uint64_t, const Range& block) { return block.site == format::SiteId::none; });
+  most_blocks_ = std::max(most_blocks_, blocks_.size() + blocks_.size() / 4);
+}
+
+void PoolLayout::change_segments(EventType type, Range range, uint64_t address) {
+  if (type == EventType::move_out) moving_ = address;
+  if (record(range.site).role != format::Role::pool_segment) return;
+  if (type == EventType::move_in) starts_[moving_] = address;
+  const uint64_t start = type == EventType::move_in ? address : starts_[address];
+  if (format::change_of({type, range.site, 0, range.size, address}).count == 1) {
+    segments_[start] = range;
+  } else {
+    segments_.erase(start);
+  }
 }
 
 Holdings PoolLayout::holders(format::Account account) const {
@@ -59,18 +79,67 @@ void PoolLayout::start_from(const format::Totals& opening) {
     taken_[account] = opening.counters(account).current;
 }
 
+// One of the log's, or a batch of events up to that many.
+[[gnu::flatten]] void PoolLayout::take_step(uint64_t events) {
+  if (log_.step() == Step::opening) start_from(log_.opening());
+  std::span batch = log_.events();
+  if (batch.empty()) return log_.advance();
+  const uint64_t further = events - std::min(events, batch[0].number);
+  batch = batch.first(std::min<uint64_t>(further, batch.size() - 1) + 1);
+  const std::span sites = summary_.sites;
+  for (const capture::NumberedEvent& each : batch) {
+    by_type(each, [&](const format::Event& event) {
+      if (event.has_site()) apply(event, sites[index_of(event.site)]);
+    });
+  }
+  events_ = batch.back().number;
+  time_ = batch.back().time;
+  log_.advance(batch.size());
+}
+
 void PoolLayout::advance(uint64_t events) {
   Progress progress("laying out the pool");
-  for (; events_ < events && log_.step() != capture::ProcessLog::Step::end; log_.advance()) {
-    if (log_.step() == capture::ProcessLog::Step::opening) {
-      start_from(log_.opening());
-      progress.show(events_, events);
-    }
-    if (log_.step() != capture::ProcessLog::Step::event) continue;
-    events_ = log_.event().number;
-    time_ = log_.time();
-    if (log_.event().has_site()) apply(log_.event());
+  while (events_ < events && log_.step() != Step::end) {
+    if (log_.step() == Step::opening) progress.show(events_, events);
+    take_step(events);
   }
+}
+
+// By site: whether, after that many events, it has a block from before that segment of the log.
+std::vector<bool> PoolLayout::sites_with_older_blocks(uint64_t segment, uint64_t events) const {
+  PoolLayout recent(summary_, sites_, process_,
+                    capture::ProcessLog(summary_, {.times = false}, segment));
+  recent.advance(events);
+  recent.forget_freed_blocks();
+  recent.blocks_.for_each(
+      [&](uint64_t, const Range& block) { --recent.held_[index_of(block.site)].count; });
+  std::vector<bool> has_older(held_.size());
+  for (size_t index = 0; index < held_.size(); ++index)
+    has_older[index] = recent.held_[index].count != 0;
+  return has_older;
+}
+
+// Most blocks live for less than a step, and those that last, such as weights, have sites of their
+// own. So far back in the log, only the events of those sites and of the pool's segments matter.
+void PoolLayout::approach(uint64_t events, const capture::SegmentStarts& starts) {
+  constexpr ptrdiff_t kRecentSegments = 2;
+  const auto after = starts.lower_bound(events);
+  if (std::distance(starts.begin(), after) <= 2 * kRecentSegments) return;
+  const uint64_t recent = std::prev(after, kRecentSegments)->second;
+  const std::vector<bool> has_older = sites_with_older_blocks(recent, events);
+  const auto is_idle = [&](const format::Event& event) {
+    if (!event.has_site()) return true;
+    const capture::SiteRecord& site = record(event.site);
+    return format::is_in_use(site.account)
+               ? !has_older[index_of(event.site)]
+               : site.role != format::Role::pool_segment && event.type != EventType::move_out;
+  };
+  while (log_.step() != Step::end && log_.segment() < recent) {
+    if (log_.step() != Step::opening || !log_.skip_segment_if_all(is_idle)) take_step(UINT64_MAX);
+  }
+  blocks_.erase_if([&](uint64_t, const Range& block) {
+    return block.site == format::SiteId::none || !has_older[index_of(block.site)];
+  });
 }
 
 std::optional<std::vector<Segment>> PoolLayout::segments_at(uint64_t events,
@@ -90,7 +159,8 @@ std::optional<std::vector<Segment>> PoolLayout::segments_at(uint64_t events,
   }
   std::vector<Segment::Block> blocks;
   blocks_.for_each([&](uint64_t address, const Range& block) {
-    if (record(block.site).account == format::in_use_of(device))
+    if (block.site != format::SiteId::none &&
+        record(block.site).account == format::in_use_of(device))
       blocks.push_back({address, block.size, sites_.group(process_, block.site)});
   });
   std::ranges::sort(blocks, {}, &Segment::Block::offset);

@@ -26,7 +26,12 @@ struct Segment {
 
 class PoolLayout {
  public:
-  PoolLayout(const capture::Capture& capture, const SiteTable& sites, size_t process);
+  PoolLayout(const capture::Capture& capture, const SiteTable& sites, size_t process,
+             capture::Wanted wanted = {});
+
+  // Goes most of the way to that moment, and reads only the parts of the log that matter to it.
+  // It must be the first call, and the log must be whole. blocks_handed_out() then means nothing.
+  void approach(uint64_t events, const capture::SegmentStarts& starts);
 
   // To just after that many events. It never goes back.
   void advance(uint64_t events);
@@ -46,8 +51,15 @@ class PoolLayout {
     format::SiteId site;
   };
 
+  PoolLayout(const capture::Summary& summary, const SiteTable& sites, size_t process,
+             capture::ProcessLog log);
+
+  std::vector<bool> sites_with_older_blocks(uint64_t segment, uint64_t events) const;
+  void take_step(uint64_t events);
   void start_from(const format::Totals& opening);
-  void apply(const format::Event& event);
+  void apply(const format::Event& event, const capture::SiteRecord& site);
+  [[gnu::noinline]] void forget_freed_blocks();
+  [[gnu::noinline]] void change_segments(format::EventType type, Range range, uint64_t address);
   const capture::SiteRecord& record(format::SiteId site) const {
     return summary_.sites[index_of(site)];
   }
@@ -58,7 +70,9 @@ class PoolLayout {
   capture::ProcessLog log_;
   uint64_t events_ = 0;
   uint64_t time_ = summary_.start_time;
+  // A freed one stays for a while with no site, since its address is likely to be used again.
   FlatMap<Range> blocks_;
+  size_t most_blocks_ = 1 << 14;
   std::map<uint64_t, Range> segments_;
   std::unordered_map<uint64_t, uint64_t> starts_;  // of segments, by their names in the log
   uint64_t moving_ = 0;

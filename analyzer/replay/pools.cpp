@@ -4,112 +4,115 @@ namespace gpumem::replay {
 
 using format::EventType;
 
+bool has_pool(const capture::Capture& capture) {
+  return std::ranges::any_of(capture.processes, [](const capture::Summary& process) {
+    return std::ranges::any_of(process.sites, format::is_in_use, &capture::SiteRecord::account);
+  });
+}
+
 Pools::Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites)
-    : capture_(capture),
-      map_(map),
-      sites_(sites),
-      has_pool_(std::ranges::any_of(capture.processes, [](const capture::Summary& process) {
-        return std::ranges::any_of(process.sites, format::is_in_use, &capture::SiteRecord::account);
-      })) {
+    : capture_(capture), map_(map), sites_(sites), has_pool_(has_pool(capture)) {
   start();
 }
 
 void Pools::start() {
   processes_.clear();
   processes_.resize(capture_.processes.size());
-  for (ProcessState& state : processes_) state.devices.resize(has_pool_ ? format::kMaxDevices : 0);
+  for (size_t process = 0; has_pool_ && process < processes_.size(); ++process) {
+    processes_[process].devices.resize(format::kMaxDevices);
+    processes_[process].sites.resize(capture_.processes[process].sites.size());
+  }
+  waiting_.clear();
+  queued_ = counted_ = 0;
   shares_.assign(map_.devices().size(), {});
 }
 
-void Pools::note(size_t process, const capture::NumberedEvent& event) {
+void Pools::note_driver(size_t process, EventType type, format::SiteId id, format::Holding change,
+                        uint64_t address, uint64_t number) {
   ProcessState& state = processes_[process];
-  const capture::SiteRecord& site = capture_.processes[process].sites[index_of(event.site)];
-  const format::Holding change = change_of(event);
-  if (!format::is_device(format::device_of(site.account)) || change.empty()) return;
-  DeviceState& device = state.devices[format::device_of(site.account)];
-  if (format::is_in_use(site.account)) {
-    device.now.in_use += change.bytes;
-    device.now.events = event.number;
-    if (std::pair(device.now.reserved, device.now.in_use) >
-        std::pair(device.fullest.reserved, device.fullest.in_use))
-      device.fullest = device.now;
-    return;
-  }
-  note_driver(process, event);
-}
-
-void Pools::note_driver(size_t process, const capture::NumberedEvent& event) {
-  ProcessState& state = processes_[process];
-  const capture::SiteRecord& site = capture_.processes[process].sites[index_of(event.site)];
-  const format::Holding change = change_of(event);
+  const capture::SiteRecord& site = capture_.processes[process].sites[index_of(id)];
   DeviceState& device = state.devices[site.account];
   const bool is_segment = site.role == format::Role::pool_segment;
   if (is_segment) device.now.reserved += change.bytes;
-  if (event.type == EventType::move_out) {
-    state.moving = event.address;
-  } else if (event.type == EventType::move_in) {
+  if (type == EventType::move_out) {
+    state.moving = address;
+  } else if (type == EventType::move_in) {
     const Allocation* allocation = state.allocations.find(state.moving);
     if (is_segment && allocation != nullptr) adopt(process, *allocation);
   } else {
     if (change.count == 1) {
-      state.allocations.set(event.address, {event.number, counted_ + waiting_.size()});
+      state.allocations.set(address, {number, queued_});
     } else {
-      state.allocations.erase(event.address);
+      state.allocations.erase(address);
     }
-    enqueue({process, event.site, change,
-             is_segment || adopted_late_.contains({process, event.number})});
+    enqueue({static_cast<uint32_t>(process), id, change.bytes, change.count == 1,
+             is_segment || adopted_late_.contains({process, number})});
   }
 }
 
 void Pools::adopt(size_t process, const Allocation& allocation) {
   if (allocation.change >= counted_) {
-    waiting_[allocation.change - counted_].is_segment = true;
+    waiting_[allocation.change % kLongestWait].is_segment = true;
   } else {
     adopted_late_.emplace(process, allocation.event);
   }
 }
 
-void Pools::on_end(size_t process) { enqueue({process, format::SiteId::none, {}, false}); }
-
-void Pools::enqueue(const Change& change) {
-  constexpr size_t kLongestWait = 1 << 14;
-  waiting_.push_back(change);
-  if (waiting_.size() > kLongestWait) count_oldest();
+void Pools::on_end(size_t process) {
+  enqueue({static_cast<uint32_t>(process), format::SiteId::none, 0, false, false});
 }
 
-void Pools::Share::add_outside(Group group, const format::Holding& change) {
-  holders[group].add(change, outside_peaks);
+void Pools::enqueue(const Change& change) {
+  if (waiting_.size() < kLongestWait) {
+    waiting_.push_back(change);
+  } else {
+    count_oldest();
+    waiting_[queued_ % kLongestWait] = change;
+  }
+  ++queued_;
+}
+
+inline void Pools::Share::add_outside(format::PeakHolding& holder, const format::Holding& change) {
+  holder.add(change, outside_peaks);
   outside += change.bytes;
   if (outside <= outside_peak) return;
   outside_peak = outside;
   ++outside_peaks;
 }
 
+std::array<Pools::Share*, 2> Pools::shares_of(size_t process, format::SiteId site) {
+  const format::Account device = capture_.processes[process].sites[index_of(site)].account;
+  return {&processes_[process].devices[device].share, &shares_[map_.index(process, device)]};
+}
+
 void Pools::count_oldest() {
-  const Change change = waiting_.front();
-  waiting_.pop_front();
-  ++counted_;
+  const Change change = waiting_[counted_++ % kLongestWait];
   if (change.site == format::SiteId::none) return count_end(change.process);
-  const Group group = sites_.group(change.process, change.site);
-  // PyTorch gives back what it got for a block that it could not complete, without a word.
-  const capture::Summary& summary = capture_.processes[change.process];
-  const format::Account device = summary.sites[index_of(change.site)].account;
-  if (!change.is_segment && sites_.maker(change.process, change.site) == format::Maker::pytorch &&
-      summary.pools_on(device).contains(format::Pool::pytorch))
-    return;
-  if (!change.is_segment && change.holding.count == 1) {
-    processes_[change.process].devices[device].bypassers.insert(
-        sites_.maker(change.process, change.site));
+  if (!change.is_segment)
+    return count_outside(change.process, change.site, {change.bytes, change.adds ? 1 : UINT64_MAX});
+  for (Share* share : shares_of(change.process, change.site)) {
+    share->reserved += change.bytes;
+    share->reserved_peak = std::max(share->reserved_peak, share->reserved);
   }
-  for (Share* share : {&processes_[change.process].devices[device].share,
-                       &shares_[map_.index(change.process, device)]}) {
-    if (change.is_segment) {
-      share->reserved += change.holding.bytes;
-      share->reserved_peak = std::max(share->reserved_peak, share->reserved);
-    } else {
-      share->add_outside(group, change.holding);
-    }
+}
+
+void Pools::count_outside(size_t process, format::SiteId id, const format::Holding& change) {
+  Outside& site = processes_[process].sites[index_of(id)];
+  const auto device = [&] { return capture_.processes[process].sites[index_of(id)].account; };
+  if (!std::exchange(site.is_known, true)) {
+    // PyTorch gives back what it got for a block that it could not complete, without a word.
+    site.is_ignored =
+        sites_.maker(process, id) == format::Maker::pytorch &&
+        capture_.processes[process].pools_on(device()).contains(format::Pool::pytorch);
+    if (site.is_ignored) return;
+    std::ranges::transform(shares_of(process, id), site.holders.begin(), [&](Share* share) {
+      return std::pair(share, &share->holders[sites_.group(process, id)]);
+    });
   }
+  if (site.is_ignored) return;
+  if (change.count == 1 && !std::exchange(site.has_bypassed, true))
+    processes_[process].devices[device()].bypassers.insert(sites_.maker(process, id));
+  for (const auto& [share, holder] : site.holders) share->add_outside(*holder, change);
 }
 
 void Pools::count_end(size_t process) {
@@ -119,17 +122,16 @@ void Pools::count_end(size_t process) {
     Share& whole = shares_[map_.index(process, device)];
     whole.reserved -= devices[device].share.reserved;
     for (const auto& [group, held] : devices[device].share.holders)
-      whole.add_outside(group, -held.now());
+      whole.add_outside(whole.holders[group], -held.now());
   }
 }
 
 void Pools::finish(const capture::Replay& replayed) {
   if (!adopted_late_.empty()) {
-    waiting_.clear();
     start();
-    replayed.again(capture_).run(*this);
+    replayed.again(capture_, {.times = false}).run(*this);
   }
-  while (!waiting_.empty()) count_oldest();
+  while (counted_ < queued_) count_oldest();
 }
 
 report::PoolShare Pools::share(size_t index, std::optional<size_t> process) const {

@@ -3,7 +3,7 @@
 // the driver's events wait in a queue; one that shows it later still takes a second replay.
 #pragma once
 
-#include <deque>
+#include <array>
 #include <set>
 
 #include "analyzer/capture/replay.h"
@@ -13,12 +13,26 @@
 
 namespace gpumem::replay {
 
+// In any process. If so, Pools needs the events' addresses.
+bool has_pool(const capture::Capture& capture);
+
 class Pools {
  public:
   Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites);
 
-  void on_event(size_t process, const capture::NumberedEvent& event) {
-    if (has_pool_ && event.has_site()) note(process, event);
+  auto listener(size_t process) {
+    return [this, process, has_pool = has_pool_, devices = std::span(processes_[process].devices),
+            sites =
+                std::span(capture_.processes[process].sites)](const capture::NumberedEvent& event) {
+      const format::Holding change = change_of(event);
+      if (!has_pool || change.empty()) return;
+      const format::Account account = sites[index_of(event.site)].account;
+      if (format::is_in_use(account)) {
+        devices[format::device_of(account)].add_in_use(change.bytes, event.number);
+      } else if (format::is_device(account)) {
+        note_driver(process, event.type, event.site, change, event.address, event.number);
+      }
+    };
   }
   void on_opening(size_t /*process*/, const format::Totals& /*opening*/) {}
   void on_coarse(size_t /*process*/, const capture::CoarseLevel& /*level*/) {}
@@ -43,10 +57,13 @@ class Pools {
   Moment fullest(size_t process, format::Account device) const;
 
  private:
+  static constexpr size_t kLongestWait = 1 << 14;
+
   struct Change {
-    size_t process;
+    uint32_t process;
     format::SiteId site;  // none for the process's end
-    format::Holding holding;
+    uint64_t bytes;
+    bool adds;
     bool is_segment;
   };
   struct Allocation {
@@ -61,26 +78,44 @@ class Pools {
     uint64_t outside_peaks = 0;
     std::map<Group, format::PeakHolding> holders;  // outside
 
-    void add_outside(Group group, const format::Holding& change);
+    void add_outside(format::PeakHolding& holder, const format::Holding& change);
   };
   struct DeviceState {
     Moment now;
     Moment fullest;
     Share share;
     std::set<format::Maker> bypassers;
+
+    void add_in_use(uint64_t change, uint64_t event) {
+      now.in_use += change;
+      now.events = event;
+      if (std::pair(now.reserved, now.in_use) > std::pair(fullest.reserved, fullest.in_use))
+        fullest = now;
+    }
+  };
+  // What a site's memory counts for while it is no segment: its process's share, and the device's.
+  struct Outside {
+    bool is_known = false;
+    bool is_ignored = false;
+    bool has_bypassed = false;
+    std::array<std::pair<Share*, format::PeakHolding*>, 2> holders = {};
   };
   struct ProcessState {
+    std::vector<Outside> sites;
     std::vector<DeviceState> devices;
     FlatMap<Allocation> allocations;  // the live ones, by name
     uint64_t moving = 0;              // the name in the last move_out
   };
 
   void start();
-  void note(size_t process, const capture::NumberedEvent& event);
-  [[gnu::noinline]] void note_driver(size_t process, const capture::NumberedEvent& event);
+  // It takes no event, since the listener would then keep each one in memory.
+  [[gnu::noinline]] void note_driver(size_t process, format::EventType type, format::SiteId id,
+                                     format::Holding change, uint64_t address, uint64_t number);
   void adopt(size_t process, const Allocation& allocation);
   void enqueue(const Change& change);
   void count_oldest();
+  void count_outside(size_t process, format::SiteId id, const format::Holding& change);
+  std::array<Share*, 2> shares_of(size_t process, format::SiteId site);
   void count_end(size_t process);
 
   const capture::Capture& capture_;
@@ -88,8 +123,9 @@ class Pools {
   const SiteTable& sites_;
   bool has_pool_;  // any process; one that has none lies outside those of the others
   std::vector<ProcessState> processes_;
-  std::vector<Share> shares_;  // by device
-  std::deque<Change> waiting_;
+  std::vector<Share> shares_;    // by device
+  std::vector<Change> waiting_;  // a ring
+  uint64_t queued_ = 0;
   uint64_t counted_ = 0;
   std::set<std::pair<size_t, uint64_t>> adopted_late_;  // process and event
 };

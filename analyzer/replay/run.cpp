@@ -53,7 +53,7 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
       endings(find_endings(capture)),
       map(capture.processes),
       sites(capture),
-      replay(capture),
+      replay(capture, {.times = false, .addresses = has_pool(capture)}),
       peaks(capture, map),
       latest_peaks(capture, map),
       holders(capture, map, sites),
@@ -86,8 +86,11 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
 const std::optional<report::Fragmentation>& Run::fragmentation(Part part) const {
   const auto [entry, is_new] = layouts_.try_emplace({part.process, part.account});
   if (is_new) {
-    entry->second = PoolLayout(capture, sites, part.process)
-                        .at(pools.fullest(part.process, part.account).events, part.account);
+    const uint64_t events = pools.fullest(part.process, part.account).events;
+    PoolLayout layout(capture, sites, part.process, {.times = false});
+    if (!is_thinned(part.process) && replay.log(part.process).problems().empty())
+      layout.approach(events, growth.of(part.process).segments);
+    entry->second = layout.at(events, part.account);
   }
   return entry->second;
 }

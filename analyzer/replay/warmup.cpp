@@ -46,11 +46,13 @@ Warmup::Warmup(const capture::Capture& capture, const DeviceMap& map, const Site
       state.last = std::min(steps - 1, kLongest);
     }
     for (const capture::SiteRecord& site : capture.processes[process].sites) {
-      const auto [gauge, is_new] = state.gauges.try_emplace(site.account, gauges_.size());
-      state.gauge_of_site.push_back(gauge->second);
-      if (!is_new) continue;
-      gauges_.push_back({map.index(process, site.account), process, {process}});
-      gauges_[gauges_.back().index].members.push_back(process);
+      Gauge*& gauge = state.gauges[site.account];
+      if (gauge == nullptr) {
+        Gauge& whole = gauges_[map.index(process, site.account)];
+        whole.members.push_back(process);
+        gauge = &gauges_.emplace_back(Gauge{whole.index, process, {process}, &whole});
+      }
+      state.gauge_of_site.push_back(gauge);
     }
   }
 }
@@ -74,19 +76,19 @@ void Warmup::on_opening(size_t process, const format::Totals& opening) {
   begin(process);
   ++position_;
   for (const auto& [account, gauge] : processes_[process].gauges)
-    add(gauge, opening.counters(account).current - gauges_[gauge].level);
+    add(*gauge, opening.counters(account).current - gauge->level);
 }
 
 void Warmup::on_end(size_t process) {
   ++position_;
-  for (const auto& [account, gauge] : processes_[process].gauges) add(gauge, -gauges_[gauge].level);
+  for (const auto& [account, gauge] : processes_[process].gauges) add(*gauge, -gauge->level);
   processes_[process].alive = false;
   advance(process);
 }
 
 void Warmup::advance(size_t process) {
   for (const auto& [account, own] : processes_[process].gauges) {
-    for (Gauge* gauge : {&gauges_[own], &gauges_[gauges_[own].index]}) {
+    for (Gauge* gauge : {own, own->whole}) {
       flush(*gauge);
       gauge->progress = kLongest;
       for (const size_t member : gauge->members) {
@@ -102,7 +104,7 @@ void Warmup::flush(Gauge& gauge) {
   const Moment moment{gauge.high, gauge.high_position, gauge.process};
   add_peak(gauge, gauge.progress, moment);
   // A process that is past its warm-up counts, though another beside it is not.
-  if (gauge.process) add_peak(gauges_[gauge.index], gauge.progress, moment);
+  if (gauge.process) add_peak(*gauge.whole, gauge.progress, moment);
   gauge.high = gauge.level;
   gauge.high_position = position_;
 }
@@ -140,18 +142,23 @@ void Warmup::finish(const capture::Replay& replayed, uint64_t warmup) {
     if (peak != gauge.peaks.end() && (peak != gauge.peaks.begin() || exact_from(gauge) > 0))
       pass.want(gauge.index, peak->second);
   }
-  if (pass.wants_any()) replayed.again(capture_).run(holders, pass);
+  if (pass.wants_any())
+    replayed.again(capture_, {.times = false, .addresses = false}).run(holders, pass);
 }
 
 std::optional<std::vector<report::AfterWarmup>> Warmup::of(size_t index,
                                                            std::optional<size_t> process,
                                                            const report::Level& whole) const {
   if (!any_steps_) return std::nullopt;
-  const auto gauge = std::ranges::find_if(
-      gauges_, [&](const Gauge& one) { return one.index == index && one.process == process; });
+  const Gauge* gauge = process ? nullptr : &gauges_[index];
+  if (process) {
+    for (const auto& [account, own] : processes_[*process].gauges) {
+      if (gauge == nullptr && own->index == index) gauge = own;
+    }
+  }
   uint64_t last = kLongest;
   bool steps = false;
-  for (const size_t member : gauge != gauges_.end() ? gauge->members : std::vector<size_t>()) {
+  for (const size_t member : gauge != nullptr ? gauge->members : std::vector<size_t>()) {
     last = std::min(last, processes_[member].last);
     steps |= processes_[member].scope != format::ScopeId::none;
   }

@@ -4,6 +4,7 @@
 // device, has ended N. A process that has no steps has no warm-up.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <vector>
@@ -18,18 +19,23 @@ class Warmup {
  public:
   Warmup(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites,
          const Growth& growth);
+  Warmup(const Warmup&) = delete;
+  Warmup& operator=(const Warmup&) = delete;
+  ~Warmup() = default;
 
-  void on_event(size_t process, const format::Event& event) {
-    if (!any_steps_) return;
-    ProcessState& state = processes_[process];
-    if (!state.alive) [[unlikely]]
-      begin(process);
-    ++position_;
-    if (event.has_site()) {
-      add(state.gauge_of_site[index_of(event.site)], change_of(event).bytes);
-    } else if (event.type == format::EventType::scope_close && event.scope() == state.scope) {
-      end_step(process, event.address);
-    }
+  // Its process has begun, since events come after an opening.
+  auto listener(size_t process) {
+    const ProcessState& state = processes_[process];
+    return [this, process, any_steps = any_steps_, step = state.scope,
+            gauges = std::span(state.gauge_of_site)](const format::Event& event) {
+      if (!any_steps) return;
+      ++position_;
+      if (event.has_site()) {
+        add(*gauges[index_of(event.site)], change_of(event).bytes);
+      } else if (event.type == format::EventType::scope_close && event.scope() == step) {
+        end_step(process, event.address);
+      }
+    };
   }
   void on_coarse(size_t process, const capture::CoarseLevel& level);
   void on_opening(size_t process, const format::Totals& opening);
@@ -58,6 +64,7 @@ class Warmup {
     size_t index = 0;
     std::optional<size_t> process = {};
     std::vector<size_t> members = {};  // processes
+    Gauge* whole = nullptr;            // of which a process's is a share
     uint64_t level = 0;
     uint64_t progress = 0;
     uint64_t high = 0;  // since `progress` last changed
@@ -72,20 +79,22 @@ class Warmup {
     bool alive = false;
     bool thinned = false;
     uint64_t first_seen = 0;  // the first step whose end is in the log
-    std::map<format::Account, size_t> gauges;
-    std::vector<size_t> gauge_of_site;
+    std::map<format::Account, Gauge*> gauges;
+    std::vector<Gauge*> gauge_of_site;
   };
   class HolderPass;
 
-  void add(size_t own, uint64_t change) {
-    for (Gauge* gauge : {&gauges_[own], &gauges_[gauges_[own].index]}) {
-      gauge->level += change;
-      if (gauge->level <= gauge->high) continue;
-      gauge->high = gauge->level;
-      gauge->high_position = position_;
-    }
+  void add(Gauge& own, uint64_t change) {
+    const auto add_to = [&](Gauge& gauge) {
+      gauge.level += change;
+      if (gauge.level <= gauge.high) return;
+      gauge.high = gauge.level;
+      gauge.high_position = position_;
+    };
+    add_to(own);
+    add_to(*own.whole);
   }
-  [[gnu::noinline]] void begin(size_t process);
+  void begin(size_t process);
   [[gnu::noinline]] void end_step(size_t process, uint64_t number);
   void advance(size_t process);
   void flush(Gauge& gauge);
@@ -98,7 +107,7 @@ class Warmup {
   bool any_steps_ = false;
   uint64_t position_ = 0;  // how many events, openings and ends have been replayed
   std::vector<ProcessState> processes_;
-  std::vector<Gauge> gauges_;
+  std::deque<Gauge> gauges_;
 };
 
 }  // namespace gpumem::replay

@@ -258,6 +258,17 @@ def test_the_fifth_format_still_opens(tmp_path):
     assert item["saves"] == 2048 * 8192 * 4
 
 
+def test_the_second_packed_format_still_opens(tmp_path):
+    kept = shutil.copytree(ROOT / "test/data/format-5-packed-2", tmp_path / "capture")
+    assert [log.read_bytes()[:9] for log in kept.glob("*.log")] == [b"gpumemLZ\2"]
+    report, saved = report_of(kept), report_of(kept / "report.json")
+    assert with_fields_of(saved, report) == saved == json.loads((kept / "report.json").read_text())
+    # These follow from its command.
+    assert figures(report["devices"][0]) == [940, 951, 89, 80, 1, 1]
+    assert (report["steps"]["count"], report["devices"][0]["growth_per_step"]) == (8, 5)
+    assert sizes(report["out_of_memory"][0]["in_use_holders"]) == [40]
+
+
 @pytest.mark.parametrize("lost", ["*.summary", "*.log"])
 def test_a_missing_file_makes_the_report_unreliable(capture, lost):
     profile(capture, *WORK)

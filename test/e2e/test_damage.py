@@ -10,6 +10,7 @@ import pytest
 from harness import GPUMEM, ROOT, MiB, assert_refused, execute, report_of
 
 KEPT = ROOT / "test/data/format-4"
+KINDS = ["*.log", "*.summary", "capture.json", "run-*", "nvml-*", "symbols-*"]
 
 
 def figures(value):
@@ -21,10 +22,10 @@ def figures(value):
 
 
 @pytest.mark.parametrize(
-    "kind", ["*.log", "*.summary", "capture.json", "run-*", "nvml-*", "symbols-*"]
+    ("kept", "kind"), [*((KEPT.name, kind) for kind in KINDS), ("format-5-packed-2", "*.log")]
 )
-def test_a_cut_or_a_flipped_bit_in_any_file_of_a_finished_capture(tmp_path, kind):
-    capture = shutil.copytree(KEPT, tmp_path / "capture")
+def test_a_cut_or_a_flipped_bit_in_any_file_of_a_finished_capture(tmp_path, kept, kind):
+    capture = shutil.copytree(KEPT.with_name(kept), tmp_path / "capture")
     whole = report_of(capture)
     victim = sorted(capture.glob(kind))[0]
     content = victim.read_bytes()

@@ -202,6 +202,22 @@ def test_run_packs_a_capture_and_pack_does_so_for_a_bare_preload(tmp_path, captu
     assert report_of(run.capture) == run.report
 
 
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_late_layout_has_the_old_blocks_that_last_and_not_those_that_died(capture, packed):
+    def block(scope, segment, size):
+        return ["alloc", segment, "push", scope, "hand_out", size, "pop"]
+
+    script = ["device", 0, *block("weights", 4096, 100), "churn", 20_000]
+    script += [*block("passing", 8192, 200), "churn", 20_000, "take_back", "churn", 200_000]
+    output_of(SCRIPT, *script, *block("passing", 16384, 300), env=bare_preload(capture))
+    assert len(list(capture.glob("*.log"))) >= 7
+    if packed:
+        output_of(GPUMEM, "pack", capture)
+    layout = report_of(capture)["devices"][0]["in_use"]["fragmentation"]
+    assert (layout["reserved"], layout["in_use"]) == (4096 + 8192 + 16384, 100 + 300)
+    assert [segment["free"] for segment in layout["pinned"]] == [16384 - 300, 4096 - 100]
+
+
 def test_pack_leaves_a_running_process_alone(capture):
     script = ["device", 0, "churn", 50_000, "say", "wait", "churn", 50_000]
     process = start(SCRIPT, *script, env=bare_preload(capture))

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "analyzer/analysis/analyze.h"
+#include "analyzer/capture/pack.h"
 #include "analyzer/estimate/sample.h"
 #include "analyzer/exports/perfetto.h"
 #include "analyzer/exports/placement_log.h"
@@ -56,6 +57,19 @@ bool unpack_input(std::string_view input, const Path& folder) {
   return mended;
 }
 
+std::vector<uint8_t> events_of(const capture::Capture& capture) {
+  std::vector<uint8_t> bytes;
+  format::EventCursor cursor;
+  for (const capture::Summary& process : capture.processes) {
+    for (capture::ProcessLog log(process); log.step() != capture::ProcessLog::Step::end;
+         log.advance_batch()) {
+      for (const format::Event& event : log.events())
+        cursor.encode(event, [&](uint8_t byte) { bytes.push_back(byte); });
+    }
+  }
+  return bytes;
+}
+
 // Returns whether no file was found damaged.
 bool read_everything(const Path& folder) {
   const Writer discard = [](std::string_view) {};
@@ -68,6 +82,9 @@ bool read_everything(const Path& folder) {
   exports::write_perfetto(run, report, discard);
   unless_refused([&] { exports::write_placement_log(capture, discard); });
   if (!report.unreliable) unless_refused([&] { estimate::read_sample(folder, 1); });
+  const std::vector<uint8_t> events = events_of(capture);
+  capture::pack(capture);
+  require(events_of(capture) == events);
   return std::ranges::none_of(report.reasons, is_damage);
 }
 

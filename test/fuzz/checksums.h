@@ -54,7 +54,8 @@ inline void mend_summary(std::string& file) {
 
 inline void mend_segment(std::string& file) {
   mend<format::SegmentHeader>(file, 0, [&](format::SegmentHeader& header, size_t left) {
-    if (format::kSegmentSignature.same_kind(header.signature))
+    // Version 1 of a packed one has the checksum of what it unpacks to.
+    if (format::kSegmentSignature.same_kind(header.signature) || header.signature.version > 1)
       header.committed =
           uint64_t{format::checksum(bytes_in(file, sizeof header, left))} << 32 | left;
   });

@@ -42,7 +42,7 @@ def write_snapshots(folder):
 def main(folder):
     for name in ("capture", "document", "shared", "snapshot"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    for kept in DATA.glob("format-[2-9]"):
+    for kept in DATA.glob("format-[2-9]*"):
         # Reading the names in this machine's own libc would take most of the time.
         seed = capture_input(kept, 1).replace(b"/usr/lib/", b"/no/such/")
         (folder / "capture" / kept.name).write_bytes(seed)

@@ -12,7 +12,7 @@ endif
 
 subdir('sim')
 
-foreach name : ['capture', 'ledger', 'scope', 'text', 'untracked', 'walker']
+foreach name : ['capture', 'ledger', 'packing', 'scope', 'text', 'untracked', 'walker']
   test(
     name,
     executable(

@@ -20,8 +20,9 @@ namespace gpumem::format {
 
 inline constexpr Signature kSegmentSignature = signature("gpumemLG", 4);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
-// A packed segment has the same name and `committed`, and those bytes as one zstd frame.
-inline constexpr Signature kPackedSignature = signature("gpumemLZ", 1);
+// A packed segment has the same name. Version 1 has the same `committed`, and those bytes as one
+// zstd frame. In version 2 `committed` is of its own bytes (analyzer/capture/packed_events.h).
+inline constexpr Signature kPackedSignature = signature("gpumemLZ", 2);
 inline constexpr uint64_t kLargestPacked = uint64_t{64} << 20;
 
 struct SegmentHeader {
