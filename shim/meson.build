@@ -7,6 +7,7 @@ shim_core_sources = files(
   'ledger/pool_blocks.cpp',
   'ledger/pool_totals.cpp',
   'record/destination.cpp',
+  'record/keeper.cpp',
   'record/log_writer.cpp',
   'record/mapping.cpp',
   'record/placement_printer.cpp',

@@ -31,12 +31,12 @@ class DeviceAdvice {
         parts_, [&](auto part) { return run_.counters(part).peak == device_.peak; });
   }
 
-  // Nothing if there can be no advice, or the log lacks its start.
+  // Nothing if there can be no advice, or too little of the log was kept.
   std::optional<Story> story(replay::Part part) const {
     const capture::Summary& summary = run_.process(part.process);
     const bool may_advise = summary.has_uses || is_past_oom() ||
                             summary.pools_on(part.account).is_only(format::Pool::pytorch);
-    if (!may_advise || !summary.knows_layers || run_.is_thinned(part.process) ||
+    if (!may_advise || !summary.knows_layers ||
         summary.has_pool_totals(format::in_use_of(part.account)))
       return std::nullopt;
     return read_story(run_, part, has_died(part));
@@ -84,7 +84,7 @@ class DeviceAdvice {
 
 // Why what that process needs cannot be worked out, or null.
 const char* why_needs_are_unknown(const std::optional<Story>& story, const Adviser* adviser) {
-  if (!story || story->is_cut_short || adviser == nullptr)
+  if (!story || story->is_cut_short || story->is_excerpt || adviser == nullptr)
     return "not all of its blocks are known; if the run is long, shorten it with --steps";
   if (story->fatal_request) return "it ran out of memory all the same";
   const bool has_other_pool = std::ranges::any_of(story->blocks, [&](const Block& block) {
@@ -168,12 +168,21 @@ class ReportAdvice {
 
   void note_gaps(replay::Part part, const std::optional<Story>& story) {
     const capture::Summary& summary = run_.process(part.process);
-    if (!summary.has_uses) return;
-    if (run_.is_thinned(part.process)) {
+    const bool may_have_had_some =
+        summary.has_uses ||
+        (summary.digest && summary.pools_on(part.account).is_only(format::Pool::pytorch));
+    if (may_have_had_some && run_.is_thinned(part.process)) {
       note(FindingKind::no_advice, part,
-           "there is no advice, since events were dropped; use --steps, or raise --max-capture");
-    } else if (!story || (story->has_pool && !story->is_pytorchs &&
-                          summary.has_frameworks_pool(part.account))) {
+           story ? "advice is for the steps that were kept around the peak, so a dropped step may "
+                   "limit a saving. What needs the whole run, such as advice on fragmentation or "
+                   "on older blocks, is left out"
+                 : "there is no advice, since events were dropped; use --steps, or raise "
+                   "--max-capture");
+      if (!story) return;
+    }
+    if (!summary.has_uses) return;
+    if (!story ||
+        (story->has_pool && !story->is_pytorchs && summary.has_frameworks_pool(part.account))) {
       note(FindingKind::no_advice, part,
            "there is no advice, since gpumem does not see how its framework uses tensors");
     } else if (summary.stacks.empty()) {

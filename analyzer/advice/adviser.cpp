@@ -11,11 +11,17 @@ constexpr size_t kMostInPlans = 12;
 
 uint64_t less(uint64_t before, uint64_t after) { return before - std::min(before, after); }
 
+// It counts in an excerpt's levels, but how it was made and used is not known.
+bool is_old(const Story& story, const Block& block) {
+  return block.born <= story.start && block.died > story.priced.begin;
+}
+
 // Compiled code and custom functions allocate for reasons that no operator shows.
 bool is_mostly_operators(const Story& story) {
   uint64_t bytes[2] = {};
   for (const Block& block : story.blocks) {
-    if (block.pass != Pass::forward && block.pass != Pass::inference) continue;
+    if ((block.pass != Pass::forward && block.pass != Pass::inference) || block.born <= story.start)
+      continue;
     const bool is_known =
         block.maker != kNone && story.works[block.maker].kind == WorkKind::torch_operator;
     bytes[is_known ? 1 : 0] += block.size;
@@ -57,23 +63,45 @@ void Adviser::propose() {
   if (!story_.is_pytorchs) {
     if (story_.summary.has_uses && !story_.summary.has_frameworks_pool(story_.part.account))
       propose_for_buffers(story_, height_.time, proposals_);
-    return;
+    return drop_those_with_old_blocks(0);
   }
   propose_for_optimizers(story_, proposals_);
   propose_for_gradients(story_, proposals_);
   propose_expanding(story_, allocator_, proposals_);
   if (!story_.summary.has_uses) return;
   const Holds holds(story_);
+  const size_t without_uses = proposals_.size();
   propose_for_graphs(holds, proposals_);
   propose_for_stale_objects(holds, proposals_);
   propose_for_variables(holds, proposals_);
+  drop_those_with_old_blocks(without_uses);
   // A trade changes the whole step, so it cannot be priced from a part of one.
   const bool has_whole_step = !story_.fatal_request || !story_.optimizer_steps.empty();
-  if (!has_whole_step || !is_mostly_operators(story_)) return;
+  uint64_t old_activations = 0;
+  for (const Block& block : story_.blocks) {
+    if (is_old(story_, block) && block.pass == Pass::forward && !block.is_models())
+      old_activations += block.size;
+  }
+  if (!has_whole_step || old_activations >= least_saving_ || !is_mostly_operators(story_)) return;
   propose_checkpoints(holds, proposals_);
   propose_smaller_batch(story_, proposals_);
   propose_lower_precision(holds, proposals_);
   propose_chunked_loss(story_, proposals_);
+}
+
+// A change to a line would change its old blocks too, by nobody knows how much.
+void Adviser::drop_those_with_old_blocks(size_t first) {
+  std::set<format::SiteId> sites;
+  for (const Block& block : story_.blocks) {
+    if (is_old(story_, block)) sites.insert(block.site);
+  }
+  const auto has_old = [&](const Proposal& proposal) {
+    return std::ranges::any_of(proposal.edit.changes, [&](const auto& change) {
+      return sites.contains(story_.blocks[change.first].site);
+    });
+  };
+  const auto start = proposals_.begin() + static_cast<ptrdiff_t>(first);
+  proposals_.erase(std::remove_if(start, proposals_.end(), has_old), proposals_.end());
 }
 
 // Of the blocks that it takes away or shrinks at that time, or else at any.

@@ -22,7 +22,9 @@ class Adviser {
   std::optional<report::Plan> plan(bool has_no_room, Choice& choice) const;
 
   // Whether the allocator can be replayed, so that smallest_room() means something.
-  bool knows_allocator() const { return !story_.has_pool || allocator_.is_modelled; }
+  bool knows_allocator() const {
+    return story_.has_pool ? allocator_.is_modelled : !story_.is_excerpt;
+  }
   uint64_t smallest_room(const Choice& choice) const {
     return replay_with(story_, choice, true).smallest_room(allocator_);
   }
@@ -30,6 +32,7 @@ class Adviser {
 
  private:
   void propose();
+  void drop_those_with_old_blocks(size_t first);
   uint64_t bytes_changed(const Edit& edit, std::optional<Time> time,
                          uint64_t* count = nullptr) const;
   uint64_t saving(const Choice& choice, bool of_peak) const;

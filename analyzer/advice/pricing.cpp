@@ -135,7 +135,7 @@ void Replay::each_level(const Visit& visit) const {
     const Life& life = lives_[step.life];
     if (!story_.counts(life)) continue;
     level += step.is_birth ? life.size + life.slack : -(life.size + life.slack);
-    visit(step.time, level);
+    if (story_.priced.begin <= step.time && step.time <= story_.priced.end) visit(step.time, level);
   }
 }
 
@@ -151,6 +151,7 @@ Replay::Outcome Replay::play(Allocator allocator, std::optional<uint64_t> room,
                              const Visit& visit) const {
   Outcome outcome;
   if (story_.has_pool && !allocator.is_modelled) return {.in_use = highest().bytes};
+  if (story_.is_excerpt) return {.peak = highest().bytes};
   Card card(expands_, allocator.segments_descend, room.value_or(UINT64_MAX / 2));
   std::vector<Time> releases = story_.releases;
   if (!room) releases.insert(releases.end(), story_.refusals.begin(), story_.refusals.end());
@@ -205,7 +206,8 @@ uint64_t Replay::smallest_room(Allocator allocator) const {
 }
 
 Replay::Allocator allocator_of(const Story& story, const Replay& unchanged) {
-  if (!story.is_pytorchs) return {};
+  // Where the pool put a block depends on all that came before.
+  if (!story.is_pytorchs || story.is_excerpt) return {};
   const uint64_t in_use = unchanged.highest().bytes;
   const uint64_t peak = story.run.counters(story.part).peak;
   const auto distance = [](uint64_t one, uint64_t other) {

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "analyzer/replay/kept.h"
 #include "analyzer/replay/run.h"
 #include "gpumem/format/uses.h"
 
@@ -123,6 +124,13 @@ struct Story {
   bool is_cut_short = false;   // at the most blocks that a trace has
   bool is_unfinished = false;  // so a block that is alive at its end may have had more uses
 
+  // The story of a thinned process is that of the steps around its peak.
+  bool is_excerpt = false;
+  Time start = 0;  // a block that was born by then has only its later uses
+  // An edit cannot change a step that is there only in part, so levels count only in this time.
+  Span priced = {0, kForever};
+  std::vector<format::BlockDigest::Shape> earlier_shapes = {};
+
   const capture::VariableRecord& variable(const Sighting& sighting) const {
     return summary.variables[sighting.variable];
   }
@@ -150,7 +158,8 @@ struct Story {
   Time last_blind_launch(Time from, Time until) const;
 };
 
-// `has_died` if the process did not recover from its last failure on that device.
-Story read_story(const replay::Run& run, replay::Part part, bool has_died);
+// `has_died` if the process did not recover from its last failure on that device. Nothing if it is
+// thinned, and the whole step that has its peak was not kept.
+std::optional<Story> read_story(const replay::Run& run, replay::Part part, bool has_died);
 
 }  // namespace gpumem::advice

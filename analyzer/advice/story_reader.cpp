@@ -4,6 +4,7 @@
 #include "analyzer/advice/looks.h"
 #include "analyzer/capture/process_log.h"
 #include "analyzer/capture/uncached_pools.h"
+#include "analyzer/loops/step_choice.h"
 
 namespace gpumem::advice {
 namespace {
@@ -14,8 +15,13 @@ using format::Reach;
 
 class StoryReader {
  public:
-  StoryReader(Story& story, bool has_died)
-      : story_(story), summary_(story.summary), device_(story.part.account) {
+  // It reads `capture`, up to the event of that number.
+  StoryReader(Story& story, bool has_died, const capture::Capture& capture, uint64_t until)
+      : story_(story),
+        capture_(capture),
+        summary_(story.summary),
+        device_(story.part.account),
+        until_(until) {
     if (!has_died) return;
     for (const capture::PoolFailure& failure : summary_.pool_failures) {
       if (failure.device == device_ && failure.events >= fatal_event_) {
@@ -24,17 +30,29 @@ class StoryReader {
             .size = failure.size, .born = fatal_event_ * kTick + 1, .in_pool = true};
       }
     }
-    failures_left_ = story.fatal_request ? 0 : story.run.counters(story.part).failures;
+    if (story.fatal_request) return;
+    if (const replay::Kept* kept = story.run.kept(story.part.process)) {
+      fatal_event_ = kept->devices().last_failure().time;
+    } else {
+      failures_left_ = story.run.counters(story.part).failures;
+    }
   }
 
+  const std::vector<Time>& step_ends() const { return step_ends_; }
+
   void read() {
-    trace_ = story_.run.read_trace(story_.part.process);
+    const size_t process = story_.part.process;
+    const format::ScopeId step = story_.run.growth.step_of(process).first;
+    const format::ScopeId pytorchs = loops::PhaseScopes(summary_).step;
+    step_ = pytorchs != format::ScopeId::none ? pytorchs : step;
+    trace_ = replay::read_trace(capture_, story_.run.sites, process, step);
     std::erase_if(trace_.blocks, [&](const auto& block) { return block.device != device_; });
     story_.blocks.reserve(trace_.blocks.size());
-    for (capture::ProcessLog log(summary_); log.step() != capture::ProcessLog::Step::end;
-         log.advance()) {
+    for (capture::ProcessLog log(capture_.processes[process]);
+         log.step() != capture::ProcessLog::Step::end; log.advance()) {
       if (log.step() != capture::ProcessLog::Step::event) continue;
       if (trace_.is_cut_short && story_.blocks.size() == trace_.blocks.size()) break;
+      if (log.event().number > until_) break;
       now_ = log.event().number * kTick;
       has_ended() ? apply_after_end(log.event()) : apply(log.event());
     }
@@ -138,8 +156,9 @@ class StoryReader {
   void fail(const NumberedEvent& event) {
     story_.refusals.push_back(now_);
     is_retrying_ = true;
-    if (failures_left_ == 0) return;
-    if (--failures_left_ == 0) story_.fatal_request = {.size = event.size, .born = now_ + 1};
+    const bool is_fatal = failures_left_ > 0 ? --failures_left_ == 0 : event.number == fatal_event_;
+    if (is_fatal && !story_.fatal_request)
+      story_.fatal_request = {.size = event.size, .born = now_ + 1};
   }
 
   void add_block(const NumberedEvent& event, const capture::SiteRecord& site,
@@ -162,6 +181,7 @@ class StoryReader {
     block.type = known.type;
     block.pass = known.pass;
     block.is_workspace = known.is_workspace;
+    block.has_escaped = now_ <= story_.start;
     live[event.address] = number;
     if (!block.in_pool) return;
     is_retrying_ = false;
@@ -228,6 +248,8 @@ class StoryReader {
 
   void change_phase(const NumberedEvent& event) {
     const capture::ScopeRecord& scope = summary_.scopes[index_of(event.scope())];
+    if (event.type == EventType::scope_close && event.scope() == step_ && now_ > story_.start)
+      step_ends_.push_back(now_);
     const bool is_backward = scope.name == format::kBackwardName;
     if (!scope.is_inferred || (!is_backward && scope.name != format::kOptimizerName)) return;
     std::vector<Span>& spans = is_backward ? story_.backward_passes : story_.optimizer_steps;
@@ -236,8 +258,12 @@ class StoryReader {
   }
 
   Story& story_;
+  const capture::Capture& capture_;
   const capture::Summary& summary_;
   format::Account device_;
+  uint64_t until_;
+  format::ScopeId step_ = format::ScopeId::none;
+  std::vector<Time> step_ends_;
   replay::Trace trace_;
   Looks looks_{story_.blocks};
   std::map<uint64_t, uint32_t> live_[2];  // the driver's, and the pool's
@@ -251,17 +277,54 @@ class StoryReader {
   bool is_retrying_ = false;
 };
 
+// False if the step that has the peak was not kept from its start.
+bool read_excerpt(Story& story, bool has_died) {
+  const auto [process, device] = story.part;
+  const replay::Kept* kept = story.run.kept(process);
+  if (kept == nullptr) return false;
+  const format::DeviceDigest::Device& own = kept->devices().device(device);
+  const uint64_t peak = story.has_pool ? own.in_use.peak_time : own.taken.peak_time;
+  const auto bounds = kept->bounds_around(peak);
+  const std::optional<replay::Excerpt> excerpt = bounds ? kept->steps(*bounds) : std::nullopt;
+  if (!excerpt) return false;
+  story.is_excerpt = true;
+  story.start = excerpt->is_first ? 0 : excerpt->from * kTick;
+  story.earlier_shapes = excerpt->earlier_shapes;
+  StoryReader reader(story, has_died, excerpt->capture, excerpt->until);
+  reader.read();
+  const Time end = story.fatal_request ? story.fatal_request->born : kForever;
+  if (end <= story.start) return false;
+  if (end > excerpt->until * kTick + 1) story.fatal_request.reset();
+  story.is_unfinished = !excerpt->is_last;
+
+  const std::vector<Time>& ends = reader.step_ends();
+  const bool has_steps = story.run.growth.step_of(process).second > 0;
+  const auto before = std::ranges::lower_bound(ends, peak * kTick) - ends.begin();
+  if (!excerpt->is_first) {
+    if (has_steps && before == 0) return false;
+    // What the first of them made may live through the second.
+    story.priced.begin = before > 0 ? ends[before > 1 ? 1 : 0] : story.start;
+  }
+  if (!excerpt->is_last && !story.fatal_request && std::cmp_less(before, ends.size()))
+    story.priced.end = ends.back();
+  return !story.is_cut_short;
+}
+
 }  // namespace
 
-Story read_story(const replay::Run& run, replay::Part part, bool has_died) {
+std::optional<Story> read_story(const replay::Run& run, replay::Part part, bool has_died) {
   Story story{run, part};
   story.has_pool = run.counters({part.process, format::in_use_of(part.account)}).peak > 0 &&
                    !has_only_uncached_pools(story.summary, part.account);
   story.is_pytorchs =
       story.has_pool && story.summary.pools_on(part.account).is_only(format::Pool::pytorch);
-  StoryReader(story, has_died).read();
-  story.is_unfinished = has_died || story.is_cut_short || story.summary.exit_code != 0 ||
-                        run.endings[part.process] != replay::Ending::exited;
+  if (!run.is_thinned(part.process)) {
+    StoryReader(story, has_died, run.capture, UINT64_MAX).read();
+  } else if (!read_excerpt(story, has_died)) {
+    return std::nullopt;
+  }
+  story.is_unfinished |= has_died || story.is_cut_short || story.summary.exit_code != 0 ||
+                         run.endings[part.process] != replay::Ending::exited;
   return story;
 }
 

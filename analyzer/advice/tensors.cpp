@@ -31,6 +31,10 @@ std::optional<std::string> name_of(const Story& story, const Block& block, Time 
 std::vector<report::Tensor> tensors_at(const Story& story, Time time) {
   // Operators are not followed in every step, so a block may have only its forerunner's shape.
   std::map<std::pair<format::SiteId, uint64_t>, const capture::ShapeRecord*> shapes;
+  for (const format::BlockDigest::Shape& known : story.earlier_shapes) {
+    if (known.shape - 1 < story.summary.shapes.size())
+      shapes[{known.site, known.size}] = &story.summary.shapes[known.shape - 1];
+  }
   struct Alike {
     const Block* first = nullptr;
     format::Holding held;

@@ -9,6 +9,7 @@
 #include "analyzer/analysis/endings.h"
 #include "analyzer/analysis/findings.h"
 #include "analyzer/analysis/frameworks.h"
+#include "analyzer/analysis/kept_report.h"
 #include "analyzer/analysis/layer_report.h"
 #include "analyzer/analysis/read_backs.h"
 #include "analyzer/analysis/snapshot_gaps.h"
@@ -136,6 +137,7 @@ Report analyze(const replay::Run& run) {
   add_pool_findings(run, report);
   add_layers(run, report);
   add_trust(capture, run.replay, run.map, report);
+  add_kept_findings(run, report);
   add_endings(run, report);
   add_read_backs(run, report);
   advice::add_advice(run, report);

@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/frameworks.h"
 #include "analyzer/analysis/growth_report.h"
+#include "analyzer/analysis/kept_report.h"
 #include "analyzer/base/strings.h"
 
 namespace gpumem::analysis {
@@ -218,7 +219,10 @@ void add_pool_share(const replay::Run& run, const View& view, report::InUse& poo
     if (run.counters(pool_of(part)).allocations > 0)
       pool.source.members.merge(run.process(part.process).pools_on(part.account).members);
   }
-  if (is_thinned(run, view)) return;
+  if (is_thinned(run, view)) {
+    if (!view.index || is_alone_on_device(run, largest)) pool.share = kept_share(run, largest);
+    return;
+  }
   pool.share = run.pools.share(run.map.index(largest.process, largest.account),
                                view.index ? std::nullopt : std::optional(largest.process));
   pool.share->fragmentation = run.fragmentation(largest);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyzer/analysis/out_of_memory.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/frameworks/framework.h"
 #include "analyzer/render/site_text.h"
@@ -91,7 +92,7 @@ void add_pool_findings(const replay::Run& run, report::Report& report) {
     const std::vector<capture::PoolFailure> refusals = summary.refusals();
     for (const capture::PoolFailure& refusal : refusals) {
       const bool is_at_an_end = &refusal == refusals.data() || &refusal == &refusals.back();
-      if (!is_at_an_end || !run.was_dropped(process, refusal.events)) continue;
+      if (!is_at_an_end || has_holders(run, process, refusal)) continue;
       const report::Stack& stack = run.sites.stack(process, refusal.stack);
       findings.insert(
           {FindingKind::pool_refused,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyzer/analysis/kept_report.h"
 #include "analyzer/base/strings.h"
 #include "analyzer/replay/layer_figures.h"
 
@@ -14,12 +15,19 @@ class LayerRows {
   void add(const replay::LayerName& name, const report::Device& device,
            const report::TypeBytes& bytes) {
     if (bytes.sum() == 0) return;
-    const auto [entry, is_new] = numbers_.try_emplace({name, &device}, rows_.size());
-    if (is_new) rows_.push_back({name.name, name.type, device.device, device.host});
-    report::TypeBytes& row = rows_[entry->second].bytes;
+    report::TypeBytes& row = hold_place(name, device).bytes;
     for (size_t type = 0; type < row.size(); ++type) row[type] = std::max(row[type], bytes[type]);
   }
-  std::vector<report::Layer> take() { return std::move(rows_); }
+  // For a layer that may get its bytes only after later ones have theirs.
+  report::Layer& hold_place(const replay::LayerName& name, const report::Device& device) {
+    const auto [entry, is_new] = numbers_.try_emplace({name, &device}, rows_.size());
+    if (is_new) rows_.push_back({name.name, name.type, device.device, device.host});
+    return rows_[entry->second];
+  }
+  std::vector<report::Layer> take() {
+    std::erase_if(rows_, [](const report::Layer& row) { return row.bytes.sum() == 0; });
+    return std::move(rows_);
+  }
 
  private:
   std::map<std::pair<replay::LayerName, const report::Device*>, size_t> numbers_;
@@ -39,11 +47,13 @@ void each_entry(const replay::Run& run, replay::Part part, report::Report& repor
   if (device.detail) visit(device, *device.detail);
 }
 
-// Gives each device's peak by type.
-std::map<format::Account, report::TypeBytes> read_layers(const replay::Run& run, size_t process,
-                                                         report::Report& report, LayerRows& rows) {
+// Each device's peak by type.
+using Splits = std::map<format::Account, report::TypeBytes>;
+
+Splits read_layers(const replay::Run& run, size_t process, report::Report& report,
+                   LayerRows& rows) {
   const capture::Summary& summary = run.process(process);
-  std::map<format::Account, report::TypeBytes> splits;
+  Splits splits;
   run.read_trace_in_parts(process, [&](const replay::Trace& trace) {
     if (trace.is_cut_short && !trace.layers.empty()) {
       report.findings.push_back(
@@ -63,6 +73,58 @@ std::map<format::Account, report::TypeBytes> read_layers(const replay::Run& run,
       if (split.sum() > splits[account].sum()) splits[account] = split;
     }
   });
+  return splits;
+}
+
+// The blocks of many earlier steps are reborn as if in one, so before `period` only the types that
+// do not count by step are right.
+std::vector<report::TypeBytes> kept_layer_bytes(const replay::Trace& trace,
+                                                const std::vector<replay::Block>& blocks,
+                                                replay::Period period) {
+  using enum format::MemoryType;
+  auto bytes = replay::layer_bytes(blocks, trace.layers.size(), period);
+  const auto lasting = replay::layer_bytes(blocks, trace.layers.size(), trace.period);
+  for (size_t layer = 0; layer < bytes.size(); ++layer) {
+    for (const format::MemoryType type : {parameters, parameter_gradients, updater_state})
+      bytes[layer][type] = lasting[layer][type];
+  }
+  return bytes;
+}
+
+// Nothing if no steps were kept.
+std::optional<Splits> read_kept_layers(const replay::Run& run, size_t process,
+                                       report::Report& report, LayerRows& rows) {
+  const capture::Summary& summary = run.process(process);
+  Splits splits;
+  bool has_layers = false;
+  const auto take = [&](const replay::Trace& trace, replay::Period period) {
+    has_layers |= !trace.layers.empty();
+    for (const auto& [account, record] : summary.devices) {
+      if (summary.has_pool_totals(format::in_use_of(account))) continue;
+      std::vector<replay::Block> blocks = replay::blocks_on(trace, account);
+      if (run.counters({process, format::in_use_of(account)}).peak > 0)
+        std::erase_if(blocks, [](const replay::Block& block) { return !block.in_pool; });
+      const auto bytes = kept_layer_bytes(trace, blocks, period);
+      const report::Device& device = report.devices[run.map.index(process, account)];
+      for (size_t layer = 0; layer < bytes.size(); ++layer) {
+        rows.hold_place(trace.layers[layer], device);
+        rows.add(trace.layers[layer], device, bytes[layer]);
+      }
+      // A later moment may reach the same level with other blocks.
+      const uint64_t peak = run.kept(process)->peak_event(account);
+      const auto block = std::ranges::lower_bound(blocks, peak, {}, &replay::Block::event);
+      if (block != blocks.end() && block->event == peak && period.has(block->born))
+        splits[account] = replay::split_at_peak(blocks, trace.period);
+    }
+  };
+  if (!read_kept_traces(run, process, take)) return std::nullopt;
+  if (has_layers) {
+    report.findings.push_back(
+        {FindingKind::layers_incomplete,
+         fmt::format("process {}: its layers' figures are those of the steps that were kept, such "
+                     "as those around its peak",
+                     summary.pid)});
+  }
   return splits;
 }
 
@@ -94,11 +156,11 @@ void add_layers(const replay::Run& run, report::Report& report) {
     const capture::Summary& summary = run.process(process);
     add_kv_caches(run, process, report);
     if (summary.layers.empty() && summary.scopes.empty()) continue;
-    if (run.is_thinned(process)) {
-      complete = false;
-      continue;
-    }
-    for (const auto& [account, split] : read_layers(run, process, report, rows)) {
+    const std::optional<Splits> splits = run.is_thinned(process)
+                                             ? read_kept_layers(run, process, report, rows)
+                                             : read_layers(run, process, report, rows);
+    complete &= splits.has_value();
+    for (const auto& [account, split] : splits.value_or(Splits())) {
       each_entry(run, {process, account}, report, [&split = split](auto& device, auto& detail) {
         // Otherwise the peak is several processes', or came after the trace.
         if (split.sum() == telling_peak(device) && split.sum() > 0) detail.by_type = split;

@@ -8,6 +8,7 @@ analyzer_sources += files(
   'frameworks.cpp',
   'growth_judge.cpp',
   'growth_report.cpp',
+  'kept_report.cpp',
   'layer_report.cpp',
   'out_of_memory.cpp',
   'read_backs.cpp',

@@ -13,6 +13,9 @@ struct TimedFailure {
   uint64_t layout_event = 0;      // the last before the moment that `entry.pool` speaks of
 };
 
+// Whether it is still known who held the pool then.
+bool has_holders(const replay::Run& run, size_t process, const capture::PoolFailure& refusal);
+
 // By Unix time.
 std::multimap<uint64_t, TimedFailure> timed_failures(const replay::Run& run);
 std::vector<report::OutOfMemory> out_of_memory(const replay::Run& run);

@@ -1,5 +1,6 @@
 analyzer_sources += files(
   'capture.cpp',
+  'digest_file.cpp',
   'leftovers.cpp',
   'pack.cpp',
   'process_log.cpp',

@@ -2,6 +2,7 @@
 
 #include "analyzer/base/error.h"
 #include "analyzer/base/strings.h"
+#include "analyzer/capture/digest_file.h"
 #include "analyzer/capture/record_reader.h"
 #include "gpumem/base/files.h"
 #include "gpumem/format/folder.h"
@@ -119,6 +120,21 @@ bool hold_segments(Summary& summary) {
   return true;
 }
 
+// False if a live process has gone on, so that the digest does not fit the segments that are held.
+bool add_digest(Summary& summary) {
+  if (summary.first_segment > 1) summary.digest = read_digest(summary.stem);
+  const Digest* digest = summary.digest.get();
+  if (!summary.held_segments || digest == nullptr || digest->state != format::DigestState::kept)
+    return true;
+  for (const format::KeptStretch& stretch : digest->spared) {
+    for (uint64_t number = stretch.first_segment; number <= stretch.last_segment; ++number) {
+      const Text path = format::segment_path(summary.stem.c_str(), number);
+      if (!summary.held_segments->hold(number, path.c_str())) return false;
+    }
+  }
+  return digest->rest.first_segment <= summary.last_segment;
+}
+
 }  // namespace
 
 uint64_t Summary::launches_on(format::Account device) const {
@@ -188,7 +204,9 @@ Summary read_summary(const Path& path) {
     const bool whole =
         parse(path, {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, summary);
     summary.running = live && !summary.end_time;
-    if (live && (!hold_segments(summary) || !whole) && attempts_left > 0) continue;
+    const bool is_held = !live || hold_segments(summary);
+    const bool fits = add_digest(summary);
+    if (live && !(whole && is_held && fits) && attempts_left > 0) continue;
     if (!whole) summary.problems.emplace_back("its summary is damaged or cut short");
     return summary;
   }

@@ -94,6 +94,8 @@ struct SnapshotRecord {
   std::vector<std::string> notes;
 };
 
+struct Digest;
+
 struct Summary {
   std::string stem;  // the path of the process's files, up to the extension
   bool running = false;
@@ -118,6 +120,7 @@ struct Summary {
   uint64_t first_segment = 1;
   uint64_t last_segment = 0;
   std::optional<HeldSegments> held_segments;  // only while it is being written
+  std::shared_ptr<const Digest> digest;       // of the events that it dropped
   std::shared_ptr<const SnapshotRecord> snapshot;
 
   std::map<format::Account, DeviceRecord> devices;  // those that it used

@@ -95,6 +95,7 @@ class ProcessCut {
     part.first_segment = is_thinned ? 2 : 1;
     part.last_segment = part.first_segment - 1;
     part.held_segments.reset();
+    part.digest.reset();
     if (part.running) part.last_seen = request_.to;
 
     LogWriter writer(part);

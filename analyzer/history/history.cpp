@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "analyzer/analysis/out_of_memory.h"
+#include "analyzer/replay/kept.h"
 
 namespace gpumem::history {
 namespace {
@@ -124,9 +125,12 @@ History read_history(const Run& run, size_t share, const std::set<size_t>& hidde
 void add_segment_maps(const Run& run, std::optional<size_t> failure, History& history) {
   const size_t devices = run.map.devices().size();
   const auto add = [&](Part part, uint64_t events, std::optional<size_t> number) {
-    if (run.is_thinned(part.process)) return;
+    const replay::Kept* kept = run.kept(part.process);
+    const auto excerpt = kept != nullptr ? kept->moments(events, events) : std::nullopt;
+    if (run.is_thinned(part.process) && !excerpt) return;
     const auto segments =
-        replay::PoolLayout(run.capture, run.sites, part.process).segments_at(events, part.account);
+        replay::PoolLayout(excerpt ? excerpt->capture : run.capture, run.sites, part.process)
+            .segments_at(events, part.account);
     if (!segments || segments->empty()) return;
     SegmentMap map{run.map.index(part.process, part.account), part.process, number};
     map.draw(*segments, devices - history.hidden.size() + 1);
@@ -142,8 +146,12 @@ void add_segment_maps(const Run& run, std::optional<size_t> failure, History& hi
     if (history.hidden.contains(device)) continue;
     const Part pool = highest_of(run, run.parts(run.map.in_use_index(device)));
     const format::Account account = format::device_of(pool.account);
-    if (run.counters(pool).peak > 0)
-      add({pool.process, account}, run.pools.fullest(pool.process, account).events, std::nullopt);
+    if (run.counters(pool).peak == 0) continue;
+    const replay::Kept* kept = run.kept(pool.process);
+    add({pool.process, account},
+        kept != nullptr ? kept->devices().device(account).fullest_time
+                        : run.pools.fullest(pool.process, account).events,
+        std::nullopt);
   }
 }
 

@@ -19,6 +19,8 @@ struct Part {
 };
 using Parts = std::vector<Part>;
 
+class Kept;
+
 class Run {
  public:
   Run(const capture::Capture& given, uint64_t warmup_steps);
@@ -40,6 +42,8 @@ class Run {
   bool was_dropped(size_t process, uint64_t events) const {
     return is_thinned(process) && events <= replay.log(process).dropped_events();
   }
+  // Null unless it is thinned and has a digest that can be used. It takes a replay, so it is kept.
+  const Kept* kept(size_t process) const;
   bool has_pool_totals(const Parts& some) const {
     return std::ranges::any_of(
         some, [&](Part part) { return process(part.process).has_pool_totals(part.account); });
@@ -81,6 +85,7 @@ class Run {
  private:
   std::vector<Parts> parts_;
   std::vector<size_t> last_;
+  mutable std::map<size_t, std::shared_ptr<const Kept>> kept_;
   mutable std::map<std::pair<size_t, format::Account>, std::optional<report::Fragmentation>>
       layouts_;
 };

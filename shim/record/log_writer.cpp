@@ -17,13 +17,19 @@ bool LogWriter::start_segment(const format::Totals& totals, uint64_t budget,
   close_segment();
   format::Encoder opening;
   opening.block(totals.encode(format::Totals::Depth::levels));
-  const uint64_t usual = std::min({closed_bytes_, budget / 8, kLargestUsualSegment});
+  keeper_.note_closed(last_, totals);
+  // Several have to fit in what is spared, and each has to be worth the digest that follows it.
+  const uint64_t usual = std::max(
+      std::min({closed_bytes_, budget / (keeper_.is_keeping() ? 16 : 8), kLargestUsualSegment}),
+      std::min(2 * keeper_.file_size(), budget / 16));
   const uint64_t size = round_to_mapping_unit(std::max(usual, 4 * opening.bytes().size() + 1024));
   if (!opening.ok() || size > format::kMaxSegmentSize) {
     errno = ENOMEM;
     return false;
   }
-  while (first_ <= last_ && closed_bytes_ + size > budget) drop_oldest(summary);
+  const uint64_t room_to_keep = (budget - std::min(budget, size)) / 3 * 2;
+  while (first_ <= last_ && closed_bytes_ + keeper_.room_needed(budget) + size > budget)
+    drop_oldest(summary, room_to_keep);
 
   segment_ =
       map_new_file(format::segment_path(stem_.c_str(), last_ + 1).c_str(), size, 0666, identity_);
@@ -49,16 +55,15 @@ void LogWriter::close_segment() {
   used_ = size_ = 0;
 }
 
-void LogWriter::drop_oldest(format::SummaryHeader& summary) {
-  const Text path = format::segment_path(stem_.c_str(), first_);
-  // First, so that a reader never expects a file that is gone.
-  summary.first_segment.store(++first_);
+void LogWriter::drop_oldest(format::SummaryHeader& summary, uint64_t room_to_keep) {
   struct stat status{};
-  if (lstat(path.c_str(), &status) == 0) {
-    closed_bytes_ -= std::min<uint64_t>(closed_bytes_, status.st_size);
-  }
+  if (lstat(format::segment_path(stem_.c_str(), first_).c_str(), &status) != 0) status.st_size = 0;
+  closed_bytes_ -= std::min<uint64_t>(closed_bytes_, status.st_size);
+  // In this order, so that a reader never expects a file that is gone.
+  keeper_.take(first_, status.st_size, room_to_keep);
+  summary.first_segment.store(++first_);
+  keeper_.sweep();
   if (first_ > last_) closed_bytes_ = 0;
-  unlink(path.c_str());
 }
 
 }  // namespace gpumem::shim

@@ -8,13 +8,19 @@
 #include "gpumem/format/log.h"
 #include "gpumem/format/summary.h"
 #include "gpumem/format/totals.h"
+#include "shim/record/keeper.h"
 #include "shim/record/mapping.h"
 
 namespace gpumem::shim {
 
 class LogWriter {
  public:
-  void configure(const char* stem) { stem_ = Text(stem); }
+  explicit LogWriter(Keeper& keeper) : keeper_(keeper) {}
+
+  void configure(const char* stem) {
+    stem_ = Text(stem);
+    keeper_.configure(stem);
+  }
 
   bool has_room() const { return used_ + format::kMaxEventSize <= size_; }
 
@@ -48,7 +54,7 @@ class LogWriter {
     std::atomic_ref(reinterpret_cast<format::SegmentHeader*>(segment_)->committed)
         .store(word, std::memory_order_release);
   }
-  void drop_oldest(format::SummaryHeader& summary);
+  void drop_oldest(format::SummaryHeader& summary, uint64_t room_to_keep);
 
   uint8_t* segment_ = nullptr;
   uint64_t used_ = 0;
@@ -61,6 +67,7 @@ class LogWriter {
   uint64_t first_ = 1;
   uint64_t last_ = 0;
   uint64_t closed_bytes_ = 0;
+  Keeper& keeper_;
 };
 
 }  // namespace gpumem::shim

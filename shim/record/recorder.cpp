@@ -30,6 +30,7 @@ void Recorder::open(const Settings& settings) {
   const char* stem = destination_.stem.c_str();
   if (!destination_.stem.empty() && summary_.open(stem, describe_process(settings, start_time_))) {
     log_.configure(stem);
+    if (settings.advises) keeper_.need();
     logging_ = appending_ = true;
     append_early_records();
   } else {
@@ -101,8 +102,10 @@ format::SiteId Recorder::add_site(const Site& site) {
     return id;
   }
   use_device(format::device_of(site.place.account));
-  append(records::Site{site.place.account, site.place.kind, site.caller.stack, site.caller.scope,
-                       site.role, site.maker});
+  const records::Site record{site.place.account, site.place.kind, site.caller.stack,
+                             site.caller.scope,  site.role,       site.maker};
+  append(record);
+  keeper_.add_site(record);
   site_ids_.set(key_of(site), id);
   return id;
 }
@@ -122,6 +125,7 @@ bool Recorder::add_scope(format::ScopeId parent, std::string_view name, format::
                          bool is_inferred) {
   if (!totals_.add_scope()) return false;
   ++scopes_;
+  keeper_.need();
   append(records::Scope{parent, name, rank, is_inferred});
   return true;
 }
@@ -199,6 +203,7 @@ void Recorder::pool_failure(format::Account device, uint64_t size, Caller caller
   const bool is_refusal = std::exchange(failures_at_pool_failure_, failures) == failures;
   const records::PoolFailure failure{device,   size,         totals_.events(),
                                      failures, caller.stack, caller.scope};
+  keeper_.note_pool_failure();
   if (++pool_failures_ <= kMost) {
     append(failure);
     return;

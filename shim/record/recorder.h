@@ -199,7 +199,7 @@ class Recorder {
   void warn_once(const Text& message);
 
   Clock clock_;
-  LogWriter log_;
+  LogWriter log_{keeper_};
   FlatMap<format::SiteId> site_ids_;
   Vec<Site> sites_;
   format::Totals totals_;
@@ -240,6 +240,7 @@ class Recorder {
   Text reason_texts_[kMostNotes];
   const char* reasons_[kMostNotes] = {};
   size_t reason_count_ = 0;
+  Keeper keeper_;
 };
 
 }  // namespace gpumem::shim

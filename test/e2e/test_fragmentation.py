@@ -122,12 +122,12 @@ def test_a_full_pool_is_not_fragmented_though_its_slack_exceeds_the_request(
     assert failure["pool"]["verdict"] == verdict
 
 
-def test_with_dropped_events_the_layout_is_left_out(record):
+def test_the_layout_outlasts_dropped_events(record):
     capture = record.script(
         "alloc", MiB, "hand_out", 5, "churn", 300_000, options=["--max-capture", "1m"]
     )
     pool = report_of(capture)["devices"][0]["in_use"]
-    assert (pool["peak"], "fragmentation" in pool) == (5, False)
+    assert layout(pool["fragmentation"]) == (MiB, 5, MiB - 5, [(MiB, MiB - 5, [5])])
 
 
 def test_an_allocation_may_become_a_segment_long_after_it_was_made(record):

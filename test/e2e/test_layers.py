@@ -48,10 +48,10 @@ else: assert False
     assert nonzero(report["devices"][0]["by_type"]) == {"updater_state": 20, "other": 300}
 
 
-def test_a_thinned_run_has_no_layers_and_a_budget_for_them_cannot_pass(record, tmp_path):
+def test_a_thinned_run_has_the_layers_that_it_kept_and_a_budget_cannot_pass(record, tmp_path):
     words = ["push", "a", "alloc", 5, "pop", "churn", 1_000_000]
     capture = record.script(*words, options=["--max-capture", "1MiB"])
-    assert "layers" not in report_of(capture)
+    assert [nonzero(layer) for layer in report_of(capture)["layers"]] == [{"cached": 5}]
     (tmp_path / "budget.yaml").write_text("layers: {a: {max_total: 1 GiB, optional: true}}")
     assert "not known" in message(check(capture, "--budget", tmp_path / "budget.yaml", status=3))
 

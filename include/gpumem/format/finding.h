@@ -13,6 +13,7 @@
   X(growth_outside_pool)   \
   X(held_elsewhere)        \
   X(layers_incomplete)     \
+  X(left_out)              \
   X(many_failures)         \
   X(needs_unknown)         \
   X(no_advice)             \

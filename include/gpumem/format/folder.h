@@ -6,6 +6,7 @@
 //   report.json                        by `gpumem run`, at the end
 //   process-HOST-PID-RANDOM.summary    by the shim (summary.h)
 //   process-HOST-PID-RANDOM.N.log      by the shim (log.h)
+//   process-HOST-PID-RANDOM.digest     by the shim, once it has dropped events (digest.h)
 //   process-HOST-PID-RANDOM.lost       empty: that process could not record
 //   process-HOST-PID-RANDOM.staged     names the local folder that has its files (staging.h)
 //   unseen-RANDOM.txt                  a sentence: why the capture may lack a process
@@ -37,6 +38,7 @@ inline constexpr const char* kRankFiles = "rank[0-9]*.origin";
 inline constexpr const char* kRunFiles = "run-*" GPUMEM_NONCE ".json";
 inline constexpr const char* kSummaryFiles = "process-*-" GPUMEM_NONCE ".summary";
 inline constexpr const char* kSegmentFiles = "process-*-" GPUMEM_NONCE ".[0-9]*.log";
+inline constexpr const char* kDigestFiles = "process-*-" GPUMEM_NONCE ".digest";
 inline constexpr const char* kLostFiles = "process-*-" GPUMEM_NONCE ".lost";
 inline constexpr const char* kStagedFiles = "process-*-" GPUMEM_NONCE ".staged";
 inline constexpr const char* kUnseenFiles = "unseen-" GPUMEM_NONCE ".txt";
@@ -53,8 +55,8 @@ inline bool matches(const char* pattern, const char* name) {
 // Whether gpumem makes files of this name, the manifest and the report aside.
 inline bool is_capture_file(const char* name) {
   for (const char* pattern :
-       {kRankFiles, kRunFiles, kSummaryFiles, kSegmentFiles, kLostFiles, kStagedFiles, kUnseenFiles,
-        kSimulatorFiles, kNvmlFiles, kSymbolFiles}) {
+       {kRankFiles, kRunFiles, kSummaryFiles, kSegmentFiles, kDigestFiles, kLostFiles, kStagedFiles,
+        kUnseenFiles, kSimulatorFiles, kNvmlFiles, kSymbolFiles}) {
     if (matches(pattern, name) || matches(Text::format("%s.part", pattern).c_str(), name)) {
       return true;
     }
@@ -75,6 +77,7 @@ inline bool is_capture_file(const char* folder, const char* name) {
 
 // `stem` is the path of a process's files, up to the extension.
 inline Text summary_path(const char* stem) { return Text::format("%s.summary", stem); }
+inline Text digest_path(const char* stem) { return Text::format("%s.digest", stem); }
 inline Text segment_path(const char* stem, uint64_t number) {
   return Text::format("%s.%06" PRIu64 ".log", stem, number);
 }
