@@ -31,9 +31,10 @@ std::optional<std::string> name_of(const Story& story, const Block& block, Time 
 std::vector<report::Tensor> tensors_at(const Story& story, Time time) {
   // Operators are not followed in every step, so a block may have only its forerunner's shape.
   std::map<std::pair<format::SiteId, uint64_t>, const capture::ShapeRecord*> shapes;
+  decltype(shapes) before_excerpt;
   for (const format::BlockDigest::Shape& known : story.earlier_shapes) {
     if (known.shape - 1 < story.summary.shapes.size())
-      shapes[{known.site, known.size}] = &story.summary.shapes[known.shape - 1];
+      before_excerpt[{known.site, known.size}] = &story.summary.shapes[known.shape - 1];
   }
   struct Alike {
     const Block* first = nullptr;
@@ -49,6 +50,9 @@ std::vector<report::Tensor> tensors_at(const Story& story, Time time) {
     if (block.born > time) break;
     if (!block.in_pool || block.size < kLargeTensor) continue;
     const capture::ShapeRecord*& shape = shapes[{block.site, block.size}];
+    // An old block from outside the steps, such as the first weight, may have had no forerunner.
+    if (shape == nullptr && (block.born > story.start || block.pass != Pass::outside))
+      shape = before_excerpt[{block.site, block.size}];
     if (story.shape(block) != nullptr) shape = story.shape(block);
     if (!block.is_alive_at(time)) continue;
     const std::optional<std::string> name = name_of(story, block, time);

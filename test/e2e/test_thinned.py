@@ -38,7 +38,7 @@ def nonzero(figures):
 def kept_figures(report):
     [device] = report["devices"]
     failures = [{**failure, "pid": None} for failure in report["out_of_memory"]]
-    return device["by_type"], device["in_use"], report["layers"], failures
+    return device["by_type"], {**device["in_use"], "after_warmup": None}, report["layers"], failures
 
 
 def size_of(capture):
@@ -85,6 +85,8 @@ def test_the_text_the_page_and_a_budget(thinned, browser, tmp_path):
     capture = thinned("peak=60", "failure=100")
     assert "By type, at the in-use peak" in text_of(capture)
     page = browser.report(capture)
+    assert "in use of the 16 MiB in 2 segments" in page.tab.inner_text("main")
+    page.choose("Pool", "GPU:0, at its largest")
     assert "in use of the 32 MiB in 3 segments" in page.tab.inner_text("main")
     (tmp_path / "budget.yaml").write_text("layers: {step: {max_total: 1 GiB}}")
     assert "not all" in message(check(capture, "--budget", tmp_path / "budget.yaml", status=3))

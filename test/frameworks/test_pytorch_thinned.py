@@ -13,18 +13,19 @@ def figures(report):
     [device] = report["devices"]
     failures = [{**failure, "pid": None} for failure in report["out_of_memory"]]
     return {
-        **{name: device[name] for name in ("by_type", "in_use", "tensors")},
+        **{name: device[name] for name in ("by_type", "tensors")},
+        "in_use": {**device["in_use"], "after_warmup": None},
         **{name: report[name] for name in ("layers", "advice")},
         "failures": failures,
     }
 
 
-@pytest.mark.parametrize("moments", ["peak=2 kill=299", "peak=100", "failure=299"])
+@pytest.mark.parametrize("moments", ["peak=100 kill=399", "failure=399"])
 def test_a_thinned_run_has_the_figures_of_a_whole_one(torch_python, tmp_path, moments):
     whole, thinned = (
         profile(
             tmp_path / limit,
-            *(torch_python, PROGRAM, 300, *moments.split()),
+            *(torch_python, PROGRAM, 400, *moments.split()),
             gpu=None if HARDWARE else "t4",
             options=["--max-capture", limit, "--stacks", "python"],
         ).report

@@ -166,7 +166,7 @@ TEST_CASE_METHOD(Folder, "bounds hold the true peak when two processes' logs are
       device.peak_bounds.value_or(std::vector{device.peak, device.peak});
   const uint64_t truth = together ? 8000 : 5000;
   CHECK(thinned.reasons.empty());
-  CHECK(thinned.findings.at(0).kind == FindingKind::thinned);
+  CHECK(thinned.has_finding(FindingKind::thinned));
   CHECK(device.allocations == 300'002);
   CHECK(bounds.at(0) <= truth);
   CHECK(bounds.at(1) >= truth);
