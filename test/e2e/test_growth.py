@@ -336,14 +336,17 @@ def test_a_leak_in_the_dropped_part_of_a_log_does_not_pass(record, marker):
     later = ["push", "eval_step", "churn", 10, "pop"] * 10
     words = [*leaking, "churn", 200_000, *later]
     capture = record.script(*words, options=["--max-capture", "1MiB"])
-    assert kinds(report_of(capture)) == ["thinned"]
+    assert set(kinds(report_of(capture))) == {
+        "thinned",
+        "layers_incomplete" if marker else "left_out",
+    }
     assert "raise --max-capture" in message(check(capture, "--max-growth", 0, status=3))
 
 
 def test_a_thinned_run_that_kept_nothing_passes(record):
     words = ["alloc", MiB, *["push", "step", "churn", 2000, "pop"] * 100]
     capture = record(SCRIPT, "device", 0, *words, options=["--max-capture", "1MiB"])
-    assert kinds(report_of(capture)) == ["thinned"]
+    assert kinds(report_of(capture)) == ["layers_incomplete", "thinned"]
     check(capture, "--max-growth", 0, status=0)
 
 

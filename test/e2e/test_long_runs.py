@@ -106,22 +106,22 @@ for _ in range(int(sys.argv[2])):
 """
 
 
-@pytest.mark.parametrize("rounds", [0, 100_000])
-def test_a_pools_last_refusal_is_kept_however_many_came_before(record, rounds):
-    command = [sys.executable, "-c", REFUSING_POOL, rounds, 0]
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (100_000, 0), (0, 80_000)])
+def test_a_pools_last_refusal_is_kept_however_many_came_before(record, before, after):
+    command = [sys.executable, "-c", REFUSING_POOL, before, after]
     report = report_of(record(*command, env=PYTHON_PATH, options=["--max-capture", "1MiB"]))
     first, *_, last = report["out_of_memory"]
     assert (last["requested"], sizes(last["in_use_holders"])) == (9999, [40, 7])
-    if rounds == 0:
-        assert (first["requested"], sizes(first["in_use_holders"])) == (2001, [40])
-        assert last["pool"]["in_use"] == 47
-    else:
-        assert "refused 1.95 KiB" in findings(report, "pool_refused")[0]["message"]
+    assert (first["requested"], sizes(first["in_use_holders"])) == (2001, [40])
+    assert (last["pool"]["in_use"], findings(report, "pool_refused")) == (47, [])
 
 
 def test_refusals_that_were_dropped_are_findings_with_their_lines(record):
     command = [sys.executable, "-c", REFUSING_POOL, 0, 80_000]
-    report = report_of(record(*command, env=PYTHON_PATH, options=["--max-capture", "1MiB"]))
+    capture = record(*command, env=PYTHON_PATH, options=["--max-capture", "1MiB"])
+    [digest] = capture.glob("*.digest")
+    digest.unlink()
+    report = report_of(capture)
     first, last = (finding["message"] for finding in findings(report, "pool_refused"))
     assert ("1.95 KiB" in first, "<string>:10;" in first) == (True, True)
     assert ("9.76 KiB" in last, "<string>:17;" in last) == (True, True)

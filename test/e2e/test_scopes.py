@@ -71,7 +71,10 @@ def test_growth_per_step(capture, command, growth):
 
 def test_growth_is_judged_on_what_is_left_of_a_thinned_log(capture):
     report = profile(capture, *train(4000, 512), options=["--max-capture", "1MiB"]).sound()
-    assert (report["devices"][0]["growth_per_step"], kinds(report)) == (512, ["thinned"])
+    assert (report["devices"][0]["growth_per_step"], kinds(report)) == (
+        512,
+        ["layers_incomplete", "thinned"],
+    )
     assert [row[:2] for row in rows(report)] == [("step", 4000), ("step/forward", 4000)]
 
 

@@ -255,7 +255,8 @@ def test_the_holders_at_the_peak_outlast_a_thinned_log(capture):
     script = ["device", 0, "push", "early", "alloc", 9 * MiB, "free", "pop", "churn", 300_000]
     report = profile(capture, SCRIPT, *script, options=["--max-capture", "1MiB"]).sound()
     [site] = report["devices"][0]["at_peak"]
-    assert (site["bytes"], site["scope"], kinds(report)) == (9 * MiB, "early", ["thinned"])
+    assert (site["bytes"], site["scope"]) == (9 * MiB, "early")
+    assert kinds(report) == ["layers_incomplete", "thinned"]
     assert [(s["name"], s["calls"], s["peak"]) for s in report["scopes"]] == [("early", 1, 9 * MiB)]
     assert report["devices"][0]["libraries"][0]["peak"] is None
 

@@ -85,9 +85,9 @@ def test_the_text_the_page_and_a_budget(thinned, browser, tmp_path):
     capture = thinned("peak=60", "failure=100")
     assert "By type, at the in-use peak" in text_of(capture)
     page = browser.report(capture)
-    assert "in use of the 16 MiB in 2 segments" in page.tab.inner_text("main")
+    assert f"in use of the {16 * MiB:,} B in 2 segments" in page.tab.inner_text("main")
     page.choose("Pool", "GPU:0, at its largest")
-    assert "in use of the 32 MiB in 3 segments" in page.tab.inner_text("main")
+    assert f"in use of the {32 * MiB:,} B in 3 segments" in page.tab.inner_text("main")
     (tmp_path / "budget.yaml").write_text("layers: {step: {max_total: 1 GiB}}")
     assert "not all" in message(check(capture, "--budget", tmp_path / "budget.yaml", status=3))
 

@@ -37,7 +37,7 @@ def test_the_cache_at_the_peak_is_right_however_long_the_run(capture, tokens, li
     [right] = assert_caches(run)
     [device] = run.report["devices"]
     assert device["kv_cache"]["at_peak"] == right["bytes"]
-    assert ("by_type" in device) == (limit == "1GiB")
+    assert device["by_type"]["kv_cache"] == right["bytes"]
 
 
 def test_fit_runs_a_generation_to_its_last_token(capture):
