@@ -53,13 +53,15 @@ class KeptFindings {
       const std::string name = run_.map.devices()[run_.map.index(process_, account)].name();
       const auto& devices = report_.processes[process_].devices;
       const auto own = std::ranges::find(devices, name, &report::Device::device);
-      if (own == devices.end() || !own->detail) continue;
+      if (own == devices.end()) continue;
+      const std::optional<report::DeviceDetail>& detail = own->detail;
+      if (!detail) continue;
       const bool has_blocks = !summary_.has_pool_totals(format::in_use_of(account));
-      if (has_layers && has_blocks && own->peak > 0 && !own->detail->by_type) {
+      if (has_layers && has_blocks && own->peak > 0 && !detail->by_type) {
         note("the peak by type on " + name,
              why_missing(*kept, kept->peak_event(account), "its blocks cannot all be followed"));
       }
-      if (own->detail->in_use) add_for_pool(*kept, part, name, *own->detail->in_use, has_blocks);
+      if (const auto& pool = detail->in_use) add_for_pool(*kept, part, name, *pool, has_blocks);
     }
   }
 

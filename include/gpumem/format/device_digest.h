@@ -19,7 +19,8 @@ class DeviceDigest {
     uint64_t peak_time = 0;
 
     bool add(uint64_t change, uint64_t time) {
-      if ((now += change) <= peak) return false;
+      now += change;
+      if (now <= peak) return false;
       peak = now;
       peak_time = time;
       return true;
