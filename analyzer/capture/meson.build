@@ -1,5 +1,6 @@
 analyzer_sources += files(
   'capture.cpp',
+  'digest_file.cpp',
   'event_packer.cpp',
   'leftovers.cpp',
   'pack.cpp',
