@@ -69,6 +69,7 @@ gpumem = executable(
   'gpumem', command_sources,
   dependencies: [views, analyzer, libraries['CLI11']],
   cpp_args: '-DGPUMEM_VERSION="@0@"'.format(meson.project_version()),
+  override_options: lightly_optimised,
   # The hardware bundle brings its libraries along.
   build_rpath: '$ORIGIN/lib',
   install: true,

@@ -4,6 +4,7 @@ foreach name, library : libraries
 endforeach
 
 analyzer_sources = []
+light_sources = []
 view_sources = []
 subdir('base')
 subdir('document')
@@ -35,13 +36,22 @@ analyzer_library = static_library(
   'analyzer', analyzer_sources,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
+)
+
+# Code that does nothing for each event compiles in two thirds of the time this way.
+lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+light_library = static_library(
+  'light', light_sources,
+  include_directories: [root, include],
+  dependencies: analyzer_dependencies,
+  override_options: lightly_optimised,
   cpp_args: '-DGPUMEM_LIBRARIES_FROM_COMMAND="@0@"'.format(
     import('fs').relative_to(get_option('prefix') / private_libdir, get_option('prefix') / get_option('bindir')),
   ),
 )
 
 analyzer = declare_dependency(
-  link_with: analyzer_library,
+  link_with: [analyzer_library, light_library],
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
 )

@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'calibration.cpp',
   'machine.cpp',
   'probe_run.cpp',

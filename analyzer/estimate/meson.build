@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'answer.cpp',
   'answer_text.cpp',
   'bias_sums.cpp',

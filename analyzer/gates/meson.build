@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'baseline.cpp',
   'baseline_file.cpp',
   'baseline_gate.cpp',

@@ -1,11 +1,11 @@
-analyzer_sources += files(
+light_sources += files(
   'folder.cpp',
   'model.cpp',
   'shards.cpp',
   'tokenizer.cpp',
 )
 
-analyzer_sources += configure_file(
+light_sources += configure_file(
   input: 'script.cpp.in',
   output: 'script.cpp',
   configuration: {'SOURCE': import('fs').read('describe.py')},

@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'child.cpp',
   'device_sampler.cpp',
   'environment.cpp',

@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'device.cpp',
   'live_process.cpp',
   'snapshot.cpp',

@@ -1,4 +1,4 @@
-analyzer_sources += files(
+light_sources += files(
   'http_server.cpp',
   'info_json.cpp',
   'prometheus.cpp',
