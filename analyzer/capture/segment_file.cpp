@@ -35,7 +35,7 @@ uint32_t long_checksum(Bytes bytes) {
     uint32_t sum_of_sums = 0;
     for (uint32_t column = 0; column < kColumns; ++column) {
       sum += sums[column];
-      sum_of_sums += kColumns * sums_of_sums[column] - column * sums[column];
+      sum_of_sums += uint32_t{kColumns} * sums_of_sums[column] - column * sums[column];
     }
     checksum.sum_of_sums += kBlock * checksum.sum + sum_of_sums;
     checksum.sum += sum;

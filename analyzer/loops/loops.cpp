@@ -164,6 +164,7 @@ class LoopFinder {
   };
   std::vector<SiteFacts> site_facts() const {
     std::vector<SiteFacts> facts;
+    facts.reserve(process_.sites.size());
     for (const capture::SiteRecord& site : process_.sites) {
       // A snapshot does not mark a model's calls, so its layers would seem to be a loop.
       facts.push_back({found_.first_alike[facts.size()], site.role == format::Role::pool_segment,
