@@ -155,7 +155,8 @@ def block_of(tensor: Any) -> int:
 
 def label(tensors: Iterable[tuple[Any, int]], kind: int) -> None:
     """The shim reads each one's storage, in a fraction of the time that block_of() takes."""
-    alive, words = [], []
+    alive = []
+    words: list[int] = []
     for tensor, layer in tensors:
         if type(tensor) is Tensor or (tensor := plain(tensor)) is not None:
             alive.append(tensor)

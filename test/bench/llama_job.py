@@ -68,6 +68,5 @@ def generate(model):
 with torch.device("cuda"):
     llama = transformers.LlamaForCausalLM(config)
 if sys.argv[2:] == ["history"]:
-    # As its manual advises for a long job. A full history drops its oldest entries.
-    torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+    torch.cuda.memory._record_memory_history(stacks="python")
 {"train": train, "generate": generate}[sys.argv[1]](llama)
