@@ -1,4 +1,4 @@
-"""bench.py [calls] [start] [report] [pytorch] [jobs] [ranks] [snapshot]
+"""bench.py [calls] [start] [report] [pytorch] [jobs] [stacks] [ranks] [snapshot] [scaling]
 
 See docs/performance.md.
 """
@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import large_snapshot
-
 from jobs import jobs
 from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
 from ranks import multiply
+from scaling import scaling
+from stacks import stacks
 from turns import TORCH_PYTHON, take_turns
 
 CALLS = BUILD / "test/bench/calls"
@@ -230,6 +231,6 @@ def snapshot():
 
 
 if __name__ == "__main__":
-    for part in (calls, start, report, pytorch, jobs, ranks, snapshot):
+    for part in (calls, start, report, pytorch, jobs, stacks, ranks, snapshot, scaling):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

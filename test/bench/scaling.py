@@ -40,6 +40,10 @@ def live_blocks(count: int, capture: Path) -> None:
     on_bare_driver(capture, LOAD, 2 * count, 64, count, "pool")
 
 
+def stacks(count: int, capture: Path) -> None:
+    on_bare_driver(capture, LOAD, 2 * count, count, count)
+
+
 def scopes(count: int, capture: Path) -> None:
     on_bare_driver(capture, sys.executable, HERE / "many_scopes.py", count)
 
@@ -53,6 +57,7 @@ def layers(count: int, capture: Path) -> None:
 SIZES = [
     Size("events", 2_200_000, events),
     Size("live blocks", 100_000, live_blocks),
+    Size("stacks", 10_000, stacks),
     Size("scopes", 1_500, scopes),
     Size("layers", 500, layers, [TORCH_PYTHON]),
 ]

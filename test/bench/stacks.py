@@ -1,4 +1,4 @@
-"""A program with 100,000 distinct stacks, whose blocks are all live at its peak."""
+"""A program that allocates from 100,000 stacks, and has as many blocks live at its peak."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def stacks(count=100_000):
 
     print(f"{count:,} stacks")
     with scratch() as folder:
-        for name, live in {"old": 5 * count, "new": 6 * count}.items():
+        for name, live in {"old": count, "new": count + count // 10}.items():
             load = [LOAD, 2 * live, count, live]
             measure("run, with its report", "run", "-q", "-o", name, *load, LD_PRELOAD=DRIVER)
         measure("diff", "diff", "old", "new")
