@@ -58,6 +58,8 @@ def main(folder):
             ]
             subprocess.run(run, capture_output=True)
             shutil.copy(Path(capture, "report.json"), folder / f"document/report-{number}")
+            compact = ["--format", "compact", "-o", folder / f"document/compact-{number}"]
+            subprocess.run([BUILD / "gpumem", "report", capture, *compact], check=True)
             (folder / f"capture/packed-{number}").write_bytes(capture_input(Path(capture), 0))
         with tempfile.TemporaryDirectory() as capture:
             env = {"LD_PRELOAD": BUILD / "shim/libgpumem.so", "LD_LIBRARY_PATH": BUILD / "sim"}
