@@ -160,14 +160,15 @@ class ShortLead : public std::streambuf {
   int_type underflow() override {
     constexpr size_t kLongestLead = size_t{2} << 20;
     if (!is_cut_) cut_after_ = tree_.offset;
-    if (unread_.empty() && !has_ended_ && more_) unread_ = more_();
-    // yaml-cpp would let the end of the file close a quote, but not the start of a document.
-    if (unread_.empty() && !std::exchange(has_ended_, true))
-      unread_ = piece_.ends_with('\n') ? "---\n" : "\n---\n";
-    is_cut_ |= !unread_.empty() && given_ > tree_.offset + kLongestLead;
-    if (is_cut_ || unread_.empty()) return traits_type::eof();
+    is_cut_ |= !has_ended_ && given_ > tree_.offset + kLongestLead;
+    if (is_cut_ || has_ended_) return traits_type::eof();
     piece_ = unread_.substr(0, 4096);
     unread_.remove_prefix(piece_.size());
+    if (unread_.empty() && more_) unread_ = more_();
+    has_ended_ = unread_.empty();
+    // yaml-cpp would let the end of the file close a quote, but not the start of a document. This
+    // is no piece of its own, since yaml-cpp puts the first four bytes back.
+    if (has_ended_) piece_ += piece_.ends_with('\n') ? "---\n" : "\n---\n";
     given_ += piece_.size();
     setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
     return traits_type::to_int_type(piece_[0]);
