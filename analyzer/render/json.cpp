@@ -371,7 +371,8 @@ bool is_report(const Document& document) {
 }
 
 Report read_report(const Path& path) {
-  return *read_report_or(path, [](const Document& other) { other.require(kSchema, kVersion); });
+  const auto refuse = [](const Document& other) { other.require(kSchema, kVersion); };
+  return read_report_or(path, refuse).value_or(Report());
 }
 
 std::optional<Report> read_report_or(const Path& path,

@@ -8,7 +8,7 @@ namespace sim {
 namespace {
 
 constexpr size_t first_stack_size = 1024;
-constexpr size_t largest_stack_size = 512 * 1024;
+constexpr size_t largest_stack_size = size_t{512} * 1024;
 
 // For each thread that has any, the contexts underneath its current one.
 struct Covered : std::map<uint64_t, std::vector<Context*>> {};

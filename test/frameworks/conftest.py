@@ -12,6 +12,18 @@ LET_THREADS_REST = "\nimport time; time.sleep(0.1)\n"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda12: also run it on PyTorch's CUDA 12 build")
+    config.addinivalue_line("markers", "slow: --workloads runs it, and CI does not")
+    config.addinivalue_line("markers", "first_case_in_ci: its other cases are slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("first_case_in_ci"):
+            if item.function in seen:
+                item.add_marker("slow")
+            seen.add(item.function)
 
 
 def pytest_generate_tests(metafunc):

@@ -95,6 +95,7 @@ def test_growth_is_seen_and_a_peak_between_readings_is_not_guessed(script):
 
 # Under its earlier peak of 64, JAX does not tell how high it rose between two readings.
 @pytest.mark.parametrize(("later", "peak", "low"), [("pass", 104, 104), ("put(16)", 164, 120)])
+@pytest.mark.first_case_in_ci
 def test_beside_pytorch_both_are_named_and_their_sum_is_exact_or_bounded(script, later, peak, low):
     code = f"""
         import jax, numpy, torch

@@ -13,6 +13,7 @@ from workloads import EXPANDABLE, NETS, NETS_PROGRAM
     ("net", "smallest", "env"),
     [("mlp", 128, {}), ("convolutional", 8, {}), ("transformer", 8, {}), ("mlp", 128, EXPANDABLE)],
 )
+@pytest.mark.first_case_in_ci
 def test_three_small_runs_predict_eight_times_the_largest(record, torch_python, net, smallest, env):
     runs = {
         batch: record(torch_python, NETS_PROGRAM, net, batch, env=env)
@@ -48,6 +49,7 @@ def test_quadratic_attention_is_flagged(record, torch_python):
 
 
 @pytest.mark.parametrize("net", NETS)
+@pytest.mark.first_case_in_ci
 def test_fit_needs_at_most_eight_runs(torch_python, tmp_path, net):
     command = ["--simulate", "h100", "-o", tmp_path, "--json", "-", torch_python, NETS_PROGRAM, net]
     answer = json.loads(output_of(GPUMEM, "fit", *command, "{batch}"))

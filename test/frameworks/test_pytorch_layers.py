@@ -25,6 +25,7 @@ def calls(report):
 
 @pytest.mark.cuda12
 @pytest.mark.parametrize("net", NETS)
+@pytest.mark.first_case_in_ci
 def test_each_layers_state_is_its_tensors(gpu, python, net):
     run = gpu.profile(python, NETS_PROGRAM, net, 64)
     report = run.sound()
@@ -153,6 +154,7 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.first_case_in_ci
 def test_each_iteration_is_a_step(script, loop):
     body, expected = LOOPS[loop]
     report = script(f"""
