@@ -16,7 +16,8 @@ from pathlib import Path
 
 BUILD = Path("build").absolute()
 FOLDER = BUILD / "tidy"
-UCX_HEADERS = Path(".deps/ucx/include").absolute()  # for a program that a test builds
+# For programs that tests build.
+HEADERS = [Path(".deps", name, "include").absolute() for name in ("ucx", "ggml")]
 
 
 def sources_in(file: Path) -> list[Path]:
@@ -51,7 +52,7 @@ def plan(files: set[Path]) -> list[tuple[Path, Path]]:
 
 def is_clean(job: tuple[Path, Path]) -> bool:
     command = ["clang-tidy", "--quiet", str(job[0]), "-p", str(job[1])]
-    command.append(f"--extra-arg=-isystem{UCX_HEADERS}")
+    command += [f"--extra-arg=-isystem{folder}" for folder in HEADERS]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     print(re.sub(r"\d+ warnings? generated\.\n", "", result.stdout), end="", flush=True)
     return result.returncode == 0
