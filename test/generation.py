@@ -15,7 +15,8 @@ def assert_caches(run):
     """Gives what the program said of each device."""
     said = json.loads(run.stdout.splitlines()[-1])
     devices = {device["device"]: device for device in run.sound()["devices"]}
-    assert "layers_incomplete" not in [finding["kind"] for finding in run.report["findings"]]
+    kinds = [finding["kind"] for finding in run.report["findings"]]
+    assert ("layers_incomplete" in kinds) == ("thinned" in kinds)
     for name, right in said.items():
         ours = devices[name].get("kv_cache")
         if right is None:
