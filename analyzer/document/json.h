@@ -160,11 +160,6 @@ Json encode_document(const T& value, std::string_view kind, int version) {
 }
 
 template <class T>
-std::string document_text(const T& value, std::string_view kind, int version) {
-  return json_text(encode_document(value, kind, version));
-}
-
-template <class T>
 T decode_document(const Document& document, std::string_view kind, int newest) {
   document.require(kind, newest);
   T value;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import large_snapshot
 from jobs import jobs
-from measure import BUILD, DRIVER, GPUMEM, SHIM, medians, row, run, scratch
+from measure import BUILD, DRIVER, GPUMEM, SHIM, gpumem_cost, medians, row, run, scratch
 from ranks import multiply
 from scaling import scaling
 from stacks import stacks
@@ -94,18 +94,8 @@ def start():
 
 def report():
     def measure(capture):
-        output = run(
-            "/usr/bin/time",
-            "-o/dev/stdout",
-            "-f%M",
-            GPUMEM,
-            "report",
-            capture,
-            "-o/dev/null",
-            folder=folder,
-        )
-        memory[capture] = int(output.output) / 1024
-        return output.seconds
+        usage, memory[capture] = gpumem_cost("report", capture, "-o/dev/null", folder=folder)
+        return usage.seconds
 
     # Each has its label, its millions of events and the program's arguments.
     loads = {
@@ -209,10 +199,8 @@ def ranks():
         multiply(Path(folder, "odd"), large, 4, [129])
         page = ["report", "--format=html", "-opage.html"]
         for command in (["report"], page, ["check", "--max-peak=75GiB"]):
-            timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, *command, "large"]
-            usage = run(*timed, folder=folder)
-            memory = Path(folder, "memory").read_text()
-            label = f"{' '.join(command[:2])} of 1,024 ranks ({int(memory) / 1024:.0f} MiB)"
+            usage, memory = gpumem_cost(*command, "large", folder=folder)
+            label = f"{' '.join(command[:2])} of 1,024 ranks ({memory:.0f} MiB)"
             row(label, usage.seconds, unit="s")
             if command == ["report"]:
                 print(usage.output)
@@ -224,10 +212,8 @@ def snapshot():
         entries = large_snapshot.write(file, 1 << 30)
         print(f"a snapshot of {file.stat().st_size / MiB:,.0f} MiB, with {entries:,} entries")
         for format in ("text", "html"):
-            timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, "report", file]
-            usage = run(*timed, "--format", format, "-o", "out", folder=folder)
-            memory = Path(folder, "memory").read_text()
-            row(f"  its {format} report ({int(memory) / 1024:.0f} MiB)", usage.seconds, unit="s")
+            usage, memory = gpumem_cost("report", file, "--format", format, "-oout", folder=folder)
+            row(f"  its {format} report ({memory:.0f} MiB)", usage.seconds, unit="s")
 
 
 if __name__ == "__main__":

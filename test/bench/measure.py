@@ -41,6 +41,13 @@ def run(*command, folder=None, **variables):
         return Usage(usage.ru_utime + usage.ru_stime, output.read())
 
 
+def gpumem_cost(*arguments, folder=None, **variables):
+    """The command's usage, and its peak resident size in MiB."""
+    with tempfile.NamedTemporaryFile("r") as memory:
+        timed = ["/usr/bin/time", f"-o{memory.name}", "-f%M", GPUMEM, *arguments]
+        return run(*timed, folder=folder, **variables), int(memory.read()) / 1024
+
+
 def medians(cases, repeats):
     """`cases` has a function for each name. Each round runs them all."""
     rounds = [{name: case() for name, case in cases.items()} for _ in range(repeats)]

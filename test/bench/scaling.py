@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Callable
 
-from measure import BUILD, DRIVER, GPUMEM, run, scratch
+from measure import BUILD, DRIVER, GPUMEM, gpumem_cost, run, scratch
 
 HERE = Path(__file__).parent
 LOAD = BUILD / "test/programs/load"
@@ -65,9 +65,8 @@ SIZES = [
 
 def cost_of(capture: Path, format: str) -> tuple[float, float]:
     """Seconds of CPU time, and the peak resident size in MiB."""
-    report = [GPUMEM, "report", capture, "--format", format, "-o/dev/null"]
-    usage = run("/usr/bin/time", "-o/dev/stdout", "-f%M", *report)
-    return usage.seconds, int(usage.output) / 1024
+    usage, memory = gpumem_cost("report", capture, "--format", format, "-o/dev/null")
+    return usage.seconds, memory
 
 
 def compare(size: Size, folder: Path) -> None:

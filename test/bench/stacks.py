@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from measure import BUILD, DRIVER, GPUMEM, row, run, scratch
+from measure import BUILD, DRIVER, gpumem_cost, row, scratch
 
 LOAD = BUILD / "test/programs/load"
 MiB = 1 << 20
@@ -10,9 +10,7 @@ MiB = 1 << 20
 
 def stacks(count=100_000):
     def measure(label, *arguments, **variables):
-        timed = ["/usr/bin/time", "-omemory", "-f%M", GPUMEM, *arguments]
-        usage = run(*timed, folder=folder, **variables)
-        memory = int(Path(folder, "memory").read_text()) / 1024
+        usage, memory = gpumem_cost(*arguments, folder=folder, **variables)
         row(f"  {label} ({memory:.0f} MiB)", usage.seconds, unit="s", digits=2)
 
     print(f"{count:,} stacks")
