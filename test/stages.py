@@ -45,6 +45,12 @@ def stage_of(item):
     return next(stage for stage, patterns in STAGES.items() if matches(item, patterns))
 
 
+def takes_the_gpu(item):
+    """The fixture, and not a parameter of that name."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return "gpu" in item.fixturenames and "gpu" not in parameters
+
+
 def results_folder():
     return Path(os.environ["GPUMEM_TEST_HARDWARE"])
 
@@ -55,7 +61,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     chosen = config.getoption("stage") or STAGES
-    kept = [item for item in items if "gpu" in item.fixturenames and stage_of(item) in chosen]
+    kept = [item for item in items if takes_the_gpu(item) and stage_of(item) in chosen]
     items[:] = sorted(
         kept, key=lambda item: (list(STAGES).index(stage_of(item)), matches(item, ALONE))
     )
@@ -105,7 +111,7 @@ def pytest_runtest_makereport(item, call):
     }
     if not report.passed:
         result["why"] = report.longreprtext
-    if call.when == "call" and (report.failed or stage_of(item) == "questions"):
+    if call.when == "call" and (report.failed or stage_of(item) in ("questions", "likeness")):
         result["files"] = keep_files(item)
     with open(results_folder() / "results.jsonl", "a") as results:
         fcntl.flock(results, fcntl.LOCK_EX)

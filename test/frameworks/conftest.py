@@ -1,9 +1,10 @@
 import sys
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 
-from harness import FRAMEWORKS, HARDWARE, PYTHON_PATH, execute
+from harness import FRAMEWORKS, HARDWARE, PYTHON_PATH
 
 # With or without gpumem, PyTorch 2.16 aborts if its autograd thread is still tidying up when the
 # interpreter ends.
@@ -61,7 +62,7 @@ def python_with():
 
     def find(package, environment="cu12"):
         if HARDWARE:
-            if execute(sys.executable, "-c", f"import {package}").returncode != 0:
+            if not find_spec(package):
                 pytest.skip(f"{package} is not installed")
             return sys.executable
         python = FRAMEWORKS / environment / "bin/python"

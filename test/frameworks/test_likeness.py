@@ -3,10 +3,32 @@
 import pytest
 
 from harness import HARDWARE, profile, profile_like
-from workloads import EXPANDABLE, MODELS, PACKAGES, PARAMETERS, STEERING, STEERING_JOBS, steering_in
+from workloads import (
+    EXPANDABLE,
+    MODELS,
+    PACKAGES,
+    PARAMETERS,
+    PROGRAMS,
+    STEERING,
+    STEERING_JOBS,
+    said,
+    steering_in,
+)
 
 # These guesses are of memory that lies outside PyTorch's pool.
 OUTSIDE_THE_POOL = ("cuBLAS takes for itself", "NCCL's buffers")
+ZOO = {
+    **{
+        f"vision-{job}": "torchvision"
+        for job in (
+            *("resnet50", "resnet50-autocast", "resnet50-inference", "resnet50-benchmark"),
+            *("vgg16", "mnasnet1_0", "efficientnet_b0-autocast", "convnext_tiny"),
+            "vit_b_16-autocast",
+        )
+    },
+    **dict.fromkeys(["recurrent-LSTM", "recurrent-GRU"], "torch"),
+    **dict.fromkeys(["llama-trainer", "llama-generate", "llama-compiled"], "accelerate"),
+}
 
 pytestmark = pytest.mark.skipif(not HARDWARE, reason="it compares with a real GPU")
 
@@ -53,3 +75,17 @@ def test_a_job_that_steers_by_values_has_the_shapes_that_it_has_on_the_gpu(
     for figure, expected in peaks(real).items():
         record_property(figure, {"real": expected, "simulated": peaks(simulated)[figure]})
     assert steering_in(simulated.stdout)[job]["shapes"] == steering_in(real.stdout)[job]["shapes"]
+
+
+@pytest.mark.parametrize("job", ZOO)
+def test_a_whole_model_is_exact_on_the_gpu_and_near_on_the_simulator(
+    gpu, python_with, tmp_path, record_property, job
+):
+    command = [python_with(ZOO[job]), PROGRAMS / "zoo.py", job]
+    real = gpu.profile(*command)
+    [device], [theirs] = real.sound()["devices"], said(real).values()
+    record_property("nvidia_smi", real.report.get("nvidia_smi"))
+    simulated = profile(tmp_path / "simulated", *command, gpu=profile_like(device["name"]))
+    for figure, expected in peaks(real).items():
+        record_property(figure, {"real": expected, "simulated": peaks(simulated)[figure]})
+    assert [peaks(real)["in_use"], peaks(real)["reserved"]] == theirs["peaks"]

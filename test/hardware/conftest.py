@@ -1,10 +1,11 @@
 import json
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from harness import HARDWARE, PYTHON_PATH, execute, output_of
+from harness import HARDWARE, PYTHON_PATH, output_of
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -21,7 +22,7 @@ def command():
 
     def make(program, *arguments, needs=()):
         for package in needs:
-            if execute(sys.executable, "-c", f"import {package}").returncode != 0:
+            if not find_spec(package):
                 pytest.skip(f"{package} is not installed")
         return [sys.executable, PROGRAMS / program, *arguments]
 
