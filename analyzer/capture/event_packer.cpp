@@ -64,7 +64,8 @@ EventPacker::Parts EventPacker::decoded_parts(format::Bytes bytes, uint64_t key)
   return parts;
 }
 
-[[gnu::flatten]] bool EventPacker::split(format::Bytes events) {
+[[gnu::flatten]] bool EventPacker::split(format::Bytes events, int shift) {
+  begin(events.size() / kShortestEvent);
   // Copies, because a store through a byte pointer makes the compiler reload the members.
   const uint8_t* next = events.data();
   const uint8_t* const end = next + events.size();
@@ -79,7 +80,8 @@ EventPacker::Parts EventPacker::decoded_parts(format::Bytes bytes, uint64_t key)
   Tally* before = &none;
   for (; next != end; ++count) {
     const Parts parts = parts_of(next, end, *before);
-    if (parts.end == nullptr) return false;
+    const uint64_t wait = parts.wait >> shift;
+    if (parts.end == nullptr || wait << shift != parts.wait) return false;
     next = parts.end;
     order[count] = parts.form;
     addresses[count] = parts.address;
@@ -87,11 +89,11 @@ EventPacker::Parts EventPacker::decoded_parts(format::Bytes bytes, uint64_t key)
     before = &tally;
     tally.address_bits |= parts.address;
 
-    const uint8_t wait_class = class_of_wait(parts.wait);
+    const uint8_t wait_class = class_of_wait(wait);
     const auto difference = static_cast<uint8_t>(wait_class - tally.wait.usual());
     tally.wait.add(wait_class);
     classes[count] = difference;
-    pending |= (parts.wait & kWaitClasses[wait_class].mask) << pending_count;
+    pending |= (wait & kWaitClasses[wait_class].mask) << pending_count;
     pending_count += kWaitClasses[wait_class].bits;
     put_word(bits, pending);
     bits += pending_count / 8;
@@ -146,13 +148,16 @@ std::optional<format::Encoder> EventPacker::pack(format::Bytes segment) {
   format::Encoder text;
   text.block(in.block());
   if (!in.ok() || segment.size() > format::kLargestPacked) return std::nullopt;
-  begin(in.remaining() / kShortestEvent);
-  if (!split(segment.last(in.remaining()))) return std::nullopt;
+  // A snapshot's times, or an earlier release's, are no whole ticks.
+  const format::Bytes events = segment.last(in.remaining());
+  const int shift = split(events, format::kTickBits) ? format::kTickBits : 0;
+  if (shift == 0 && !split(events, 0)) return std::nullopt;
   for (size_t index = 0; const Form& form : forms_) {
     Tally& tally = tallies_[index++];
     tally.width = static_cast<uint8_t>((std::bit_width(tally.address_bits) + 7) / 8);
     text.id(form.type).id(form.site).number(form.size).number(tally.width);
   }
+  text.number(shift);
   // The forms' widths could take the text past what a reader accepts.
   if (text.bytes().size() > format::kLargestPacked) return std::nullopt;
 

@@ -44,7 +44,8 @@ class EventPacker {
   void begin(size_t most_events);
   Parts parts_of(const uint8_t* event, const uint8_t* end, Tally& before);
   [[gnu::noinline]] Parts decoded_parts(format::Bytes bytes, uint64_t key);
-  bool split(format::Bytes events);
+  // False also if the shift would lose a bit of some wait.
+  bool split(format::Bytes events, int shift);
   format::Bytes narrow_addresses();
   format::Bytes narrow_order();
 

@@ -31,6 +31,7 @@ bool PackedEvents::read_forms(format::Decoder in, uint32_t count) {
     if (type == format::EventType{}) return false;
     forms_.push_back({type, width, {}, site, size});
   }
+  shift_ = in.remaining() > 0 ? in.below(format::kTickBits + 1) : 0;
   return in.ok() && in.remaining() == 0;
 }
 
@@ -135,6 +136,7 @@ void PackedEvents::read_times(std::span<NumberedEvent> events) {
   const uint8_t* classes = classes_.bytes.data() + classes_.next;
   const uint8_t* const bits = bits_.bytes.data();
   const size_t size = bits_.size();
+  const uint32_t shift = shift_;
   size_t bit = bits_.next;
   uint64_t time = cursor_.time;
   for (NumberedEvent& event : events) {
@@ -142,7 +144,8 @@ void PackedEvents::read_times(std::span<NumberedEvent> events) {
     const auto wait_class = static_cast<uint8_t>(*classes++ + usual.usual());
     usual.add(wait_class);
     const WaitClass& wait = kWaitClasses[wait_class];
-    time += wait.least + (word_at(bits + std::min(bit / 8, size)) >> bit % 8 & wait.mask);
+    const uint64_t noise = word_at(bits + std::min(bit / 8, size)) >> bit % 8 & wait.mask;
+    time += (wait.least + noise) << shift;
     bit += wait.bits;
     event.time = time;
   }

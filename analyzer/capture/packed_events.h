@@ -1,12 +1,13 @@
-// Version 2 of a packed segment. Steps repeat in everything but their times, so those are kept
+// Versions 2 and 3 of a packed segment. Steps repeat in all but their times, so those are kept
 // apart, and zstd finds the repeats in the rest. An event's *form* is its type, site and size.
 //
-//   events | forms | frame: opening, form, form, … | frame: order | frame: extras
+//   events | forms | frame: opening, form, form, …, shift | frame: order | frame: extras
 //                  | frame: addresses | frame: the waits' classes | block: the waits' other bits
 //
 // A frame is a block that holds one zstd frame.
 //
 //   a form      type | site | size | width
+//   shift       how many low bits are zero in every wait, and left out; not in version 2
 //   order       each event's form, in as few bytes as the last form's number takes
 //   extras      as in the log: each scope_close's address, and each placement's with its block
 //   addresses   each other event's number from the log, in the `width` bytes that its form gives
@@ -81,6 +82,7 @@ class PackedEvents {
   size_t events_ = 0;
   std::vector<uint8_t> text_;  // the opening and the forms
   std::vector<Form> forms_;
+  uint32_t shift_ = 0;
   Column order_;
   Column extras_;
   Column addresses_;

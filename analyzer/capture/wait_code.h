@@ -1,4 +1,4 @@
-// How a packed segment has the wait before each event, to the nanosecond. A wait's class is its
+// How a packed segment has the wait before each event, exactly. A wait's class is its
 // magnitude and its four highest bits. That differs little between events of one form, so a byte
 // has the difference from the usual class. The bits below those are noise, and are kept as they
 // are.
@@ -13,7 +13,7 @@
 
 namespace gpumem::capture {
 
-// The last class has all the waits of a quarter of a minute or more, whole.
+// The last class has all the waits of 15 * 2^30 units or more, whole.
 inline constexpr uint8_t kLongWaits = 255;
 inline constexpr int kMostWaitBits = 56;
 

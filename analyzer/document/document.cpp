@@ -63,7 +63,11 @@ Document::Document(Path path, const LongDocuments& longer) : path_(std::move(pat
       }
     }
   }
-  std::optional<std::string> text = decoded_text(file.rest(std::move(bytes), kLargestDocument));
+  read(file.rest(std::move(bytes), kLargestDocument), longer.shrinker);
+}
+
+void Document::read(std::string bytes, const Shrinker& shrinker) {
+  std::optional<std::string> text = decoded_text(std::move(bytes));
   if (!text || trimmed(*text).empty()) {
     throw Error("{} is not valid JSON or YAML: it is {}", path_.string(),
                 text ? "empty" : "not text in UTF-8 or UTF-16");
@@ -71,7 +75,7 @@ Document::Document(Path path, const LongDocuments& longer) : path_(std::move(pat
   is_json_ = is_json(path_, *text);
   text_ = is_json_ ? std::move(*text) : with_real_spaces(*text);
   try {
-    json_ = std::move(parse(TreeBuilder({}, longer.shrinker)).root());
+    json_ = std::move(parse(TreeBuilder({}, shrinker)).root());
   } catch (const BadText& bad) {
     throw Error("{}: {}", at(bad.offset), bad.why);
   }

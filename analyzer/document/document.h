@@ -24,6 +24,8 @@ class Document {
  public:
   // Throws an Error that names the line, or in a long file the byte.
   explicit Document(Path path, const LongDocuments& longer = {});
+  // Of what the file holds once it is unpacked.
+  Document(Path path, std::string bytes) : path_(std::move(path)) { read(std::move(bytes), {}); }
 
   const Path& path() const { return path_; }
   const Json& json() const { return json_; }
@@ -40,6 +42,7 @@ class Document {
   std::string locate(const Route& route) const;
 
  private:
+  void read(std::string bytes, const Shrinker& shrinker);
   void read_in_pieces(const std::string& start, InputFile& file, const Shrinker& shrinker);
   TreeBuilder parse(TreeBuilder tree) const;
   std::string at(size_t offset) const;

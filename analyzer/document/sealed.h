@@ -16,11 +16,15 @@ std::string sealed_text(const T& value, std::string_view kind, int version) {
 }
 
 template <class T>
-T read_sealed(const Path& path, std::string_view kind, int newest) {
-  const Document document(path);
+T read_sealed(const Document& document, std::string_view kind, int newest) {
   document.require(kind, newest);
   check_seal(document);
   return decode_document<T>(document, kind, newest);
+}
+
+template <class T>
+T read_sealed(const Path& path, std::string_view kind, int newest) {
+  return read_sealed<T>(Document(path), kind, newest);
 }
 
 }  // namespace gpumem

@@ -1,6 +1,7 @@
 #include "analyzer/symbols/symbol_store.h"
 
 #include "analyzer/base/progress.h"
+#include "analyzer/capture/zstd_frame.h"
 #include "analyzer/document/sealed.h"
 #include "analyzer/render/site_json.h"
 #include "analyzer/symbols/elf_file.h"
@@ -30,11 +31,13 @@ void fields(auto& visit, SavedSymbols& value) { FIELD(addresses); }
 
 namespace {
 
+format::Bytes bytes_of(std::string_view text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+
 std::string key_of(const capture::ModuleRecord& module) {
   if (!module.build_id.empty()) return module.build_id;
-  const format::Bytes path(reinterpret_cast<const uint8_t*>(module.path.data()),
-                           module.path.size());
-  return fmt::format("{:08x}-{}-{}", format::checksum(path), module.size, module.changed);
+  return fmt::format("{:08x}-{}-{}", format::checksum(bytes_of(module.path)), module.size, module.changed);
 }
 
 // A debug file may turn up later, and say more.
@@ -43,8 +46,9 @@ int detail_of(const std::vector<report::Frame>& frames) {
 }
 
 void save(const std::vector<Path>& folders, const SavedSymbols& symbols) {
-  const std::string name = fmt::format("symbols-{}.json", format::random_nonce().view());
-  const std::string text = sealed_text(symbols, kSchema, 1);
+  const std::string name = fmt::format("symbols-{}.zst", format::random_nonce().view());
+  const std::vector<uint8_t> frame = capture::frame_of(bytes_of(sealed_text(symbols, kSchema, 1)));
+  const std::string text(frame.begin(), frame.end());
   for (const Path& folder : folders) {
     try {
       write_output(folder / name, text);
@@ -52,6 +56,13 @@ void save(const std::vector<Path>& folders, const SavedSymbols& symbols) {
       continue;  // a capture that we may only read still gets its report
     }
   }
+}
+
+Document unpacked(const Path& path) {
+  std::vector<uint8_t> text;
+  if (!capture::read_frame(bytes_of(read_text(path, kLargestDocument)), kLargestDocument, text))
+    throw Error("{} is damaged", path.string());
+  return {path, std::string(text.begin(), text.end())};
 }
 
 }  // namespace
@@ -88,9 +99,11 @@ SymbolStore::SymbolStore(const capture::Capture& capture) {
 
 void SymbolStore::load(const Path& folder) {
   for (const std::string& name : names_in(folder)) {
-    if (!format::matches(format::kSymbolFiles, name.c_str())) continue;
+    const bool is_packed = format::matches(format::kSymbolFiles, name.c_str());
+    if (!is_packed && !format::matches(format::kPlainSymbolFiles, name.c_str())) continue;
     try {
-      for (SavedAddress& saved : read_sealed<SavedSymbols>(folder / name, kSchema, 1).addresses) {
+      const Document document = is_packed ? unpacked(folder / name) : Document(folder / name);
+      for (SavedAddress& saved : read_sealed<SavedSymbols>(document, kSchema, 1).addresses) {
         std::vector<report::Frame>& known = modules_[saved.module][saved.offset];
         if (detail_of(saved.frames) > detail_of(known)) known = std::move(saved.frames);
       }

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "gpumem/format/log.h"
+
 namespace gpumem::shim {
 
 inline uint64_t read_clock(clockid_t clock) {
@@ -14,14 +16,14 @@ inline uint64_t read_clock(clockid_t clock) {
   return now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
 }
 
-// Not thread-safe. It never runs backwards.
+// Not thread-safe. It never runs backwards, and gives whole ticks.
 class Clock {
  public:
   uint64_t now() {
     // Unsigned, so a counter that jumps back also sends us to the real clock.
     const uint64_t elapsed = cycles() - anchor_.cycles;
     const uint64_t time = elapsed < window_ ? anchor_.time + (elapsed * rate_ >> 32) : anchor();
-    return latest_ = std::max(latest_, time);
+    return latest_ = std::max(latest_, time >> format::kTickBits << format::kTickBits);
   }
 
  private:

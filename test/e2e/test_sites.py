@@ -201,7 +201,8 @@ def test_a_finished_capture_needs_none_of_the_programs_files(tmp_path, capture):
     assert places(leak_in(run.report), 3) == WEIGHTS
     assert sorted(moved.iterdir()) == before
 
-    next(moved.glob("symbols-*.json")).write_text('{"schema": "gpumem.symbols/1", "addr')
+    [names] = moved.glob("symbols-*")
+    names.write_bytes(names.read_bytes()[:-9])
     assert kinds(report_of(moved)) == ["no_symbols"]
 
 

@@ -92,6 +92,16 @@ TEST_CASE("packing loses nothing of an event that is wanted") {
   }
 }
 
+TEST_CASE("times in whole ticks take fewer bytes, and one that is not whole loses nothing") {
+  std::vector<Event> events = distinct_sizes(4000);
+  for (Event& event : events) event.time = kStart + (event.size * 1000 << format::kTickBits);
+  check_round_trip(events);
+  const size_t in_ticks = pack(segment_of(events)).size();
+  ++events.back().time;
+  check_round_trip(events);
+  CHECK(8 * (pack(segment_of(events)).size() - in_ticks) > (format::kTickBits - 1) * events.size());
+}
+
 TEST_CASE("a form's number takes one, two or three bytes, and past that a segment is refused") {
   for (const size_t forms : {256, 257, 65'536, 65'537}) check_round_trip(distinct_sizes(forms));
   CHECK(pack(segment_of(distinct_sizes(capture::kMostForms + 1))).empty());

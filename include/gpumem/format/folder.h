@@ -12,7 +12,8 @@
 //   unseen-RANDOM.txt                  a sentence: why the capture may lack a process
 //   simulator-HOST-PID-RANDOM.json     by the simulator
 //   nvml-ORIGIN.json                   by `gpumem run`: what NVML said of its processes
-//   symbols-RANDOM.json                by the analyzer: the names of the stacks' addresses
+//   symbols-RANDOM.zst                 by the analyzer: the names of the stacks' addresses, as JSON
+//   symbols-RANDOM.json                the same from an earlier release, not compressed
 //
 // A file is written as NAME.part until it is whole.
 #pragma once
@@ -44,7 +45,8 @@ inline constexpr const char* kStagedFiles = "process-*-" GPUMEM_NONCE ".staged";
 inline constexpr const char* kUnseenFiles = "unseen-" GPUMEM_NONCE ".txt";
 inline constexpr const char* kSimulatorFiles = "simulator-*-[0-9]*-" GPUMEM_HEX4 "*.json";
 inline constexpr const char* kNvmlFiles = "nvml-*" GPUMEM_NONCE ".json";
-inline constexpr const char* kSymbolFiles = "symbols-" GPUMEM_NONCE ".json";
+inline constexpr const char* kSymbolFiles = "symbols-" GPUMEM_NONCE ".zst";
+inline constexpr const char* kPlainSymbolFiles = "symbols-" GPUMEM_NONCE ".json";
 #undef GPUMEM_NONCE
 #undef GPUMEM_HEX4
 
@@ -56,7 +58,7 @@ inline bool matches(const char* pattern, const char* name) {
 inline bool is_capture_file(const char* name) {
   for (const char* pattern :
        {kRankFiles, kRunFiles, kSummaryFiles, kSegmentFiles, kDigestFiles, kLostFiles, kStagedFiles,
-        kUnseenFiles, kSimulatorFiles, kNvmlFiles, kSymbolFiles}) {
+        kUnseenFiles, kSimulatorFiles, kNvmlFiles, kSymbolFiles, kPlainSymbolFiles}) {
     if (matches(pattern, name) || matches(Text::format("%s.part", pattern).c_str(), name)) {
       return true;
     }

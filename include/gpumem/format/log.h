@@ -21,9 +21,12 @@ namespace gpumem::format {
 inline constexpr Signature kSegmentSignature = signature("gpumemLG", 4);
 inline constexpr uint64_t kMaxSegmentSize = uint64_t{1} << 30;
 // A packed segment has the same name. Version 1 has the same `committed`, and those bytes as one
-// zstd frame. In version 2 `committed` is of its own bytes (analyzer/capture/packed_events.h).
-inline constexpr Signature kPackedSignature = signature("gpumemLZ", 2);
+// zstd frame. In later ones `committed` is of its own bytes (analyzer/capture/packed_events.h).
+inline constexpr Signature kPackedSignature = signature("gpumemLZ", 3);
 inline constexpr uint64_t kLargestPacked = uint64_t{64} << 20;
+// The shim leaves this many low bits of a time zero, since they would be half of a packed log. The
+// 64 ns of such a tick are less than a hook takes, so they keep the order of two processes' calls.
+inline constexpr int kTickBits = 6;
 
 struct SegmentHeader {
   Signature signature;
