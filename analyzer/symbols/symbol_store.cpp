@@ -37,7 +37,8 @@ format::Bytes bytes_of(std::string_view text) {
 
 std::string key_of(const capture::ModuleRecord& module) {
   if (!module.build_id.empty()) return module.build_id;
-  return fmt::format("{:08x}-{}-{}", format::checksum(bytes_of(module.path)), module.size, module.changed);
+  return fmt::format("{:08x}-{}-{}", format::checksum(bytes_of(module.path)), module.size,
+                     module.changed);
 }
 
 // A debug file may turn up later, and say more.

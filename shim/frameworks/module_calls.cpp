@@ -53,7 +53,8 @@ size_t calls_still_open(const ThreadWork& work) {
 void end_calls(Process& process, ThreadWork& work, size_t left_open) {
   for (; work.calls.size() > left_open; work.calls.truncate(work.calls.size() - 1)) {
     if (work.calls.back().has_allocated)
-      process.recorder.note(EventType::layer_return, work.calls.back().layer, 0, work.last_result);
+      process.recorder.remark(EventType::layer_return, work.calls.back().layer, 0,
+                              work.last_result);
   }
 }
 

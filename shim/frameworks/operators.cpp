@@ -194,7 +194,7 @@ void start_node(const TorchCall* call) {
   if (layer == work->node.layer) return;
   if (work->node.has_allocated) {
     with_lock(process, [&](Process&) {
-      process.recorder.note(EventType::layer_return, work->node.layer, 1, 0);
+      process.recorder.remark(EventType::layer_return, work->node.layer, 1, 0);
     });
   }
   work->node = {.layer = layer};

@@ -86,7 +86,7 @@ void note_shapes(Process& process, ThreadWork& work, const TorchCall* call, bool
       const format::ShapeId id =
           process.uses.number(format::record::Shape{shape->data_type, sizes.bytes()});
       if (std::exchange(block->shape, id) != id)
-        process.recorder.note(EventType::shape, id, 0, address);
+        process.recorder.remark(EventType::shape, id, 0, address);
     });
   });
 }

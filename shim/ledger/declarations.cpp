@@ -62,9 +62,9 @@ Ledger::Answer Ledger::label(uint64_t pointer, format::MemoryType type) {
   if (holder == nullptr) return Answer::unknown;
   const format::Account account = recorder_.site(holder->site).place.account;
   if (!format::is_device(format::device_of(account))) return Answer::not_on_a_device;
-  recorder_.note(EventType::label, format::LayerId::none,
-                 format::label_number(type, format::is_in_use(account)),
-                 entry->backing != 0 ? entry->backing : start);
+  recorder_.remark(EventType::label, format::LayerId::none,
+                   format::label_number(type, format::is_in_use(account)),
+                   entry->backing != 0 ? entry->backing : start);
   return Answer::done;
 }
 

@@ -140,7 +140,7 @@ class Ledger {
   // Of the pool block that begins there, if there is one.
   void label_block(uint64_t address, format::MemoryType type, format::LayerId layer) {
     if (find({Space::pool_block, address}) != nullptr)
-      recorder_.note(format::EventType::label, layer, format::label_number(type, true), address);
+      recorder_.remark(format::EventType::label, layer, format::label_number(type, true), address);
   }
   // Calls visit(start, size, device) for each mapping of a device's memory that is no pool's.
   template <class Visit>

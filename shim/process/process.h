@@ -6,6 +6,7 @@
 
 #include <atomic>
 
+#include "shim/base/lock.h"
 #include "shim/layers/kv_cache.h"
 #include "shim/layers/layer_table.h"
 #include "shim/layers/operator_pause.h"
@@ -61,7 +62,7 @@ struct Process {
 // child inherits neither the books nor a held lock.
 struct Root {
   alignas(64) std::atomic<Process*> process;  // apart from the lock: launches read it
-  alignas(64) pthread_mutex_t lock;
+  alignas(64) Lock lock;
   // The loader and the unwinder have locks that a child must not inherit, so fork waits for these.
   alignas(64) std::atomic<int> unwinding;
   std::atomic<int> forking;
@@ -98,11 +99,11 @@ void with_lock(Process& process, Work work) {
     process.recorder.mark_lost(format::kLostReentrant);
     return;
   }
-  pthread_mutex_t& lock = root.load(std::memory_order_relaxed)->lock;
+  Lock& lock = root.load(std::memory_order_relaxed)->lock;
   holding_lock = true;
-  pthread_mutex_lock(&lock);
+  lock.lock();
   work(process);
-  pthread_mutex_unlock(&lock);
+  lock.unlock();
   holding_lock = false;
 }
 

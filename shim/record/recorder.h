@@ -118,6 +118,11 @@ class Recorder {
   void note(format::EventType type, Id subject, uint64_t size = 0, uint64_t address = 0) {
     write_rare({type, static_cast<format::SiteId>(subject), clock_.now(), size, address});
   }
+  // One that says more of blocks that are there already, and so needs no time of its own.
+  template <class Id>
+  void remark(format::EventType type, Id subject, uint64_t size, uint64_t address) {
+    write_rare({type, static_cast<format::SiteId>(subject), totals_.time(), size, address});
+  }
 
   // Needs no lock once the recorder is open.
   bool logs_placement() const { return live().placement.load(std::memory_order_relaxed) != 0; }
