@@ -38,11 +38,14 @@ class RecordReader {
       if (!frame.is_python()) {
         stack.native.push_back(frame);
       } else if (frame.python_number() < summary_.python_frames.size()) {
-        stack.python.push_back({frame.python_number(), frame.is_entry()});
+        stack.python.push_back({static_cast<uint32_t>(frame.python_number()), frame.is_entry()});
       } else {
         return false;
       }
     }
+    // Stacks are the largest part of a job of many ranks.
+    stack.native.shrink_to_fit();
+    stack.python.shrink_to_fit();
     return push(summary_.stacks, std::move(stack));
   }
 

@@ -38,8 +38,8 @@ struct ModuleRecord {
 
 struct StackRecord {
   struct PythonFrame {
-    size_t number;  // in `python_frames`
-    bool is_entry;  // the outermost of a native call of the evaluator
+    uint32_t number;  // in `python_frames`
+    bool is_entry;    // the outermost of a native call of the evaluator
   };
   std::vector<FrameRecord> native;
   std::vector<PythonFrame> python;

@@ -11,7 +11,7 @@ from pathlib import Path
 import large_snapshot
 from jobs import jobs
 from measure import BUILD, DRIVER, GPUMEM, SHIM, gpumem_cost, medians, row, run, scratch
-from ranks import multiply
+from ranks import multiply, record_four_ranks
 from scaling import scaling
 from stacks import stacks
 from turns import TORCH_PYTHON, take_turns
@@ -187,13 +187,9 @@ def pytorch():
 def ranks():
     if not TORCH_PYTHON.exists():
         return print("skipped: the report of many ranks needs scripts/frameworks")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    launcher = [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=4"]
-    job = [*launcher, Path(__file__).with_name("fsdp_job.py")]
     with scratch() as folder:
-        for name, arguments in {"usual": [], "odd": ["evaluate"]}.items():
-            simulate = [GPUMEM, "run", "--simulate", "h100x4", "-o", name]
-            run(*simulate, *job, *arguments, folder=folder, HF_HUB_OFFLINE=1)
+        record_four_ranks(Path(folder, "usual"))
+        record_four_ranks(Path(folder, "odd"), "evaluate")
         large = Path(folder, "large")
         multiply(Path(folder, "usual"), large, 4, [host for host in range(256) if host != 129])
         multiply(Path(folder, "odd"), large, 4, [129])

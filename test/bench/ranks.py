@@ -1,7 +1,12 @@
 """Makes the capture of a large job out of a small one's, by copying its ranks to other hosts."""
 
+import os
 import shutil
 import struct
+from pathlib import Path
+
+from measure import GPUMEM, run
+from turns import TORCH_PYTHON
 
 HEADER = 72  # of a summary; include/gpumem/format/summary.h has its layout
 RECORD = struct.Struct("<4I")
@@ -51,6 +56,13 @@ def moved(summary, host, first_rank):
     fields = struct.pack("<3I", kind, size, sealed_size)
     record = struct.pack("<I", checksum(fields + sealed)) + fields + sealed
     return summary[:HEADER] + record + summary[start + sealed_size :]
+
+
+def record_four_ranks(capture, *arguments):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    launcher = [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    job = [*launcher, Path(__file__).with_name("fsdp_job.py"), *arguments]
+    run(GPUMEM, "run", "--simulate", "h100x4", "-o", capture, *job, HF_HUB_OFFLINE=1)
 
 
 def multiply(small, large, ranks_on_a_host, hosts):

@@ -11,10 +11,11 @@ from statistics import median
 from typing import Callable
 
 from measure import BUILD, DRIVER, GPUMEM, gpumem_cost, run, scratch
+from ranks import multiply, record_four_ranks
+from turns import TORCH_PYTHON
 
 HERE = Path(__file__).parent
 LOAD = BUILD / "test/programs/load"
-TORCH_PYTHON = BUILD.parent / ".deps/frameworks/cu13/bin/python"
 FORMATS = ("text", "json", "html")
 
 
@@ -54,12 +55,20 @@ def layers(count: int, capture: Path) -> None:
     run(GPUMEM, "run", "-q", "--simulate", "h100", "-o", capture, *job)
 
 
+def ranks(count: int, capture: Path) -> None:
+    four = capture.with_name("four")
+    if not four.exists():
+        record_four_ranks(four)
+    multiply(four, capture, 4, range(count // 4))
+
+
 SIZES = [
     Size("events", 2_200_000, events),
     Size("live blocks", 100_000, live_blocks),
     Size("stacks", 10_000, stacks),
     Size("scopes", 1_500, scopes),
     Size("layers", 500, layers, [TORCH_PYTHON]),
+    Size("ranks", 32, ranks, [TORCH_PYTHON]),
 ]
 
 

@@ -11,11 +11,13 @@ import pytest
 from gating import check, message
 from harness import (
     PYTHON_PATH,
+    SCRIPT,
     SOURCES,
     MiB,
     bare_preload,
     findings,
     kinds,
+    profile,
     report_of,
     sizes,
     start,
@@ -174,3 +176,34 @@ def test_a_pool_that_comes_after_the_first_drop_has_no_layout(record):
     report = report_of(record.script("churn", 200_000, "alloc", MiB, "hand_out", 5, options=SMALL))
     assert "came after events had been dropped" in findings(report, "left_out")[0]["message"]
     assert "fragmentation" not in report["devices"][0]["in_use"]
+
+
+def test_a_pools_share_of_a_card_that_another_process_used_is_left_out(record):
+    both = ["sh", "-c", f'{SCRIPT} device 0 alloc 5 && "$@"', "sh", *JOB, STEPS, "peak=60"]
+    report = report_of(record(*both, env=PYTHON_PATH, options=SMALL))
+    [finding] = findings(report, "left_out")
+    assert "share of GPU:0 as a whole is left out, since other processes" in finding["message"]
+    assert report["devices"][0]["in_use"].get("reserved_peak") is None
+    own = report["processes"][-1]["devices"][0]
+    assert (own["in_use"]["reserved_peak"], nonzero(own["by_type"])) == (32 * MiB, AT_PEAK)
+
+
+def test_the_peaks_of_more_devices_than_there_is_room_for_are_right_or_left_out(capture):
+    code = """
+from driver_api import *
+for device in range(16):
+    segment = allocate(1 << 20, device)
+    hand_out(segment, 1000 + device)
+    take_back(segment)
+    for _ in range(20_000):
+        hand_out(segment, 1)
+        take_back(segment)
+"""
+    run = profile(capture, sys.executable, "-c", code, gpu="t4x16", env=PYTHON_PATH, options=SMALL)
+    messages = [finding["message"] for finding in findings(run.sound(), "left_out")]
+    layouts = [device["in_use"].get("fragmentation") for device in run.report["devices"]]
+    for number, layout in enumerate(layouts):
+        words = f"layout on GPU:{number} is left out, since there was no room for the events"
+        assert any(words in text for text in messages) == (layout is None)
+        assert layout is None or layout["largest_free"] == MiB - 1000 - number
+    assert 0 < layouts.count(None) < 16
