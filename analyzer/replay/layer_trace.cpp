@@ -1,9 +1,5 @@
 #include "analyzer/replay/layer_trace.h"
 
-#include <sys/mman.h>
-
-#include <memory>
-
 #include "analyzer/capture/process_log.h"
 #include "analyzer/capture/uncached_pools.h"
 #include "analyzer/replay/block_source.h"
@@ -14,15 +10,6 @@ namespace {
 
 using Event = capture::NumberedEvent;
 using format::EventType;
-
-// Faults on the small pages of a million blocks are a twentieth of a report's time.
-void ask_for_huge_pages(std::vector<Block>& blocks) {
-  constexpr size_t kHugePage = 2 << 20;
-  void* start = blocks.data();
-  size_t size = blocks.capacity() * sizeof(Block);
-  if (std::align(kHugePage, kHugePage, start, size) != nullptr)
-    madvise(start, size - size % kHugePage, MADV_HUGEPAGE);
-}
 
 class TraceReader {
  public:
@@ -35,7 +22,6 @@ class TraceReader {
       names_blocks_[device] = has_uncached_pool(summary_, device);
     const size_t expected = expected_blocks();
     trace_.blocks.reserve(expected);
-    ask_for_huge_pages(trace_.blocks);
     states_.reserve(expected);
   }
 
