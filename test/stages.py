@@ -32,7 +32,6 @@ ALONE = [
     "*/test_tensorflow.py::*",
     "*::test_cublas_is_seen_through_its_own_runtime",
     "*::test_jaxs_pool_is_recognized_on_a_card_that_is_partly_taken*",
-    "*::test_whether_it_took_the_card_up_front*",
 ]
 LARGEST_KEPT_FILE = 4 << 20
 

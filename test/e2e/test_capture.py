@@ -258,9 +258,11 @@ def test_the_fifth_format_still_opens(tmp_path):
     assert item["saves"] == 2048 * 8192 * 4
 
 
-def test_the_second_packed_format_still_opens(tmp_path):
-    kept = shutil.copytree(ROOT / "test/data/format-5-packed-2", tmp_path / "capture")
-    assert [log.read_bytes()[:9] for log in kept.glob("*.log")] == [b"gpumemLZ\2"]
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_later_packed_formats_still_open(tmp_path, version):
+    """The third also has its names compressed, and its program is not there to give them."""
+    kept = shutil.copytree(ROOT / f"test/data/format-5-packed-{version}", tmp_path / "capture")
+    assert [log.read_bytes()[:9] for log in kept.glob("*.log")] == [b"gpumemLZ%c" % version]
     report, saved = report_of(kept), report_of(kept / "report.json")
     assert with_fields_of(saved, report) == saved == json.loads((kept / "report.json").read_text())
     # These follow from its command.

@@ -11,6 +11,11 @@ from harness import GPUMEM, ROOT, MiB, assert_refused, execute, report_of
 
 KEPT = ROOT / "test/data/format-4"
 KINDS = ["*.log", "*.summary", "capture.json", "run-*", "nvml-*", "symbols-*"]
+LATER = [
+    ("format-5-packed-2", "*.log"),
+    ("format-5-packed-3", "*.log"),
+    ("format-5-packed-3", "symbols-*"),
+]
 
 
 def figures(value):
@@ -21,9 +26,7 @@ def figures(value):
     return {(): value} if isinstance(value, int) else {}
 
 
-@pytest.mark.parametrize(
-    ("kept", "kind"), [*((KEPT.name, kind) for kind in KINDS), ("format-5-packed-2", "*.log")]
-)
+@pytest.mark.parametrize(("kept", "kind"), [*((KEPT.name, kind) for kind in KINDS), *LATER])
 def test_a_cut_or_a_flipped_bit_in_any_file_of_a_finished_capture(tmp_path, kept, kind):
     capture = shutil.copytree(KEPT.with_name(kept), tmp_path / "capture")
     whole = report_of(capture)
