@@ -3,9 +3,8 @@
 import sys
 from fnmatch import fnmatch
 
-from stages import ALONE, STAGES
-
 from harness import ROOT, output_of
+from stages import ALONE, STAGES
 
 
 def test_it_collects_and_each_of_its_patterns_names_a_test(tmp_path):
