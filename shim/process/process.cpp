@@ -46,7 +46,7 @@ Process* create_process() {
   if (page == nullptr || holding_lock) return nullptr;
   const Settings& run = settings();
   holding_lock = true;
-  page->lock.lock();
+  pthread_mutex_lock(&page->lock);
   Process* process = page->process.load(std::memory_order_relaxed);
   if (process == nullptr) {
     process = create<Process>();
@@ -59,7 +59,7 @@ Process* create_process() {
       page->process.store(process, std::memory_order_release);
     }
   }
-  page->lock.unlock();
+  pthread_mutex_unlock(&page->lock);
   holding_lock = false;
   return process;
 }

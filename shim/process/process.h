@@ -6,7 +6,6 @@
 
 #include <atomic>
 
-#include "shim/base/lock.h"
 #include "shim/layers/kv_cache.h"
 #include "shim/layers/layer_table.h"
 #include "shim/layers/operator_pause.h"
@@ -62,7 +61,7 @@ struct Process {
 // child inherits neither the books nor a held lock.
 struct Root {
   alignas(64) std::atomic<Process*> process;  // apart from the lock: launches read it
-  alignas(64) Lock lock;
+  alignas(64) pthread_mutex_t lock;
   // The loader and the unwinder have locks that a child must not inherit, so fork waits for these.
   alignas(64) std::atomic<int> unwinding;
   std::atomic<int> forking;
@@ -99,11 +98,11 @@ void with_lock(Process& process, Work work) {
     process.recorder.mark_lost(format::kLostReentrant);
     return;
   }
-  Lock& lock = root.load(std::memory_order_relaxed)->lock;
+  pthread_mutex_t& lock = root.load(std::memory_order_relaxed)->lock;
   holding_lock = true;
-  lock.lock();
+  pthread_mutex_lock(&lock);
   work(process);
-  lock.unlock();
+  pthread_mutex_unlock(&lock);
   holding_lock = false;
 }
 

@@ -180,7 +180,7 @@ def pytorch():
     last = {name: float(words) for name, words in turns.last_words.items()}
     capture = sum(sizes.values()) - sizes["report.json"]
     label = f"capture, for each of {last['on']:,.0f} events"
-    row(label, capture / last["on"], "PyTorch's snapshot", last["history"], "B")
+    row(label, capture / last["on"], "PyTorch's snapshot", last["history"], "B", digits=2)
     row("  with its report.json", sum(sizes.values()) / last["on"], unit="B")
 
 

@@ -1,11 +1,9 @@
 // The live counters, as another process reads them and asks for resets.
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "gpumem/format/bytes.h"
 #include "gpumem/format/shared_counters.h"
-#include "shim/base/lock.h"
 #include "test/unit/catch.h"
 
 using namespace gpumem;
@@ -50,29 +48,4 @@ TEST_CASE("a guarded word that counts from zeros can be read at every count") {
     wrong += word.load() != count ? 1 : 0;
   }
   CHECK(wrong == 0);
-}
-
-TEST_CASE("the lock lets one thread in at a time, and leaves errno alone") {
-  constexpr uint64_t kThreads = 8;
-  constexpr uint64_t kRounds = 20'000;
-  gpumem::shim::Lock lock;
-  uint64_t entries = 0;
-  uint64_t changed_errnos = 0;
-  std::vector<std::jthread> threads;
-  while (threads.size() < kThreads) {
-    threads.emplace_back([&] {
-      for (uint64_t round = 0; round < kRounds; ++round) {
-        errno = EDOM;
-        const std::lock_guard held(lock);
-        changed_errnos += errno != EDOM ? 1 : 0;
-        const uint64_t before = entries;
-        // Longer than a waiter's longest sleep.
-        if (round % 5000 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(3));
-        entries = before + 1;
-      }
-    });
-  }
-  threads.clear();
-  CHECK(entries == kThreads * kRounds);
-  CHECK(changed_errnos == 0);
 }
