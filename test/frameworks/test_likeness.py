@@ -78,7 +78,7 @@ def test_a_job_that_steers_by_values_has_the_shapes_that_it_has_on_the_gpu(
 
 
 @pytest.mark.parametrize("job", ZOO)
-def test_a_whole_model_is_exact_on_the_gpu_and_near_on_the_simulator(
+def test_a_whole_model_equals_pytorchs_counters_and_can_be_simulated(
     gpu, python_with, tmp_path, record_property, job
 ):
     command = [python_with(ZOO[job]), PROGRAMS / "zoo.py", job]
