@@ -111,8 +111,10 @@ class Shell:
 
     def _enter(self, keys):
         self.answer.unlink(missing_ok=True)
-        os.write(self.keys, f"{keys} > '{self.answer}'\n".encode())
-        wait_until(lambda: self.answer.exists() and self.answer.read_text().endswith("\n"))
+        # A shell may write each line by itself, so the file gets its name only once it is whole.
+        part = f"'{self.answer}.part'"
+        os.write(self.keys, f"{keys} > {part}; mv {part} '{self.answer}'\n".encode())
+        wait_until(self.answer.exists)
         return self.answer.read_text().splitlines()
 
     def run(self, line):
