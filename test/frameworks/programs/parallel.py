@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import tempfile
+import time
 
 import counters
 import torch
@@ -152,7 +153,11 @@ kinds = {}
 for kind in sys.argv[1:]:
     globals()[kind]()
     kinds[kind] = [torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()]
-    gc.collect()
+    # The model must be gone before the next one. Autograd's thread may still hold it, and one
+    # collection can leave more to collect.
+    time.sleep(0.2)
+    while gc.collect():
+        pass
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
 counters.say(rank=dist.get_rank(), size=dist.get_world_size(), kinds=kinds)
