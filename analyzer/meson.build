@@ -32,8 +32,10 @@ subdir('page')
 subdir('exports')
 subdir('cli')
 
+# In code that may become a shared library, GCC inlines no function that another could replace.
 analyzer_library = static_library(
   'analyzer', analyzer_sources,
+  pic: false,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
 )
@@ -42,6 +44,7 @@ analyzer_library = static_library(
 lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 light_library = static_library(
   'light', light_sources,
+  pic: false,
   include_directories: [root, include],
   dependencies: analyzer_dependencies,
   override_options: lightly_optimised,
@@ -58,5 +61,5 @@ analyzer = declare_dependency(
 
 # The pages and the exports. Apart, so that the unit tests need not build them.
 views = declare_dependency(
-  link_with: static_library('views', view_sources, dependencies: analyzer),
+  link_with: static_library('views', view_sources, dependencies: analyzer, pic: false),
 )

@@ -38,9 +38,12 @@ class ByForm {
  public:
   // Null is not remembered.
   T* find(const NumberedEvent& event, auto look_up) {
-    if (event.form < found_.size() && found_[event.form] != nullptr) [[likely]]
-      return found_[event.form];
+    if (T* found = known(event)) [[likely]]
+      return found;
     return remember(event.form, look_up());
+  }
+  T* known(const NumberedEvent& event) const {
+    return event.form < found_.size() ? found_[event.form] : nullptr;
   }
   void clear() { found_.clear(); }
 

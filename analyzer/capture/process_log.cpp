@@ -173,6 +173,7 @@ bool ProcessLog::load_segment(uint64_t number) {
 void ProcessLog::start_packed_events() {
   are_all_known_ = packed_.all_of([&](const auto& form) { return totals_.can_apply(form); });
   const bool adds_to_totals = totals_.events() - number_ < packed_.size();
+  if (number_ >= addresses_until_) wanted_.addresses = false;
   packed_.start(adds_to_totals ? Wanted() : wanted_, opening_.time(), number_);
 }
 

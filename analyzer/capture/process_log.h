@@ -46,6 +46,9 @@ class ProcessLog {
   // Past all of events(), or past any other step.
   [[gnu::noinline]] void advance_batch();
 
+  // Of the segments yet to be opened, those that begin after that event give no addresses.
+  void want_addresses_until(uint64_t event) { addresses_until_ = event; }
+
   // At an opening: passes over the segment, if its forms show that all its events pass the test.
   // The totals may then be wrong.
   bool skip_segment_if_all(auto test) {
@@ -82,6 +85,7 @@ class ProcessLog {
 
   const Summary* summary_;
   Wanted wanted_;
+  uint64_t addresses_until_ = UINT64_MAX;
   Step step_ = Step::coarse;
   uint64_t time_ = 0;
   std::vector<NumberedEvent> batch_ = std::vector<NumberedEvent>(kBatch);

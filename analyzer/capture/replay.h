@@ -40,6 +40,10 @@ class Replay {
   // Gives the process no end, so that its bytes stay to the end of the run.
   void leave_open(size_t process) { left_open_[process] = true; }
 
+  void want_addresses_until(size_t process, uint64_t event) {
+    logs_[process].want_addresses_until(event);
+  }
+
   // The same capture from its start, with the same processes left open.
   Replay again(const Capture& capture, Wanted wanted = {}) const {
     Replay fresh(capture, wanted);

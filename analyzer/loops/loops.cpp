@@ -181,9 +181,11 @@ class LoopFinder {
     format::SiteId moving = format::SiteId::none;
     const std::vector<SiteFacts> facts = site_facts();
     const auto visit = [&, sites = std::span(facts)](const NumberedEvent& event, uint64_t frees) {
+      if ((!is_unmarked || in_pytorchs_step_) && repetitions.add_known(event)) return;
       if (event.has_site()) {
         const SiteFacts site = sites[index_of(event.site)];
         if (event.type == EventType::move_out) moving = site.first_alike;
+        if (event.type == EventType::move_in) found_.last_move = event.number;
         if (site.is_segment) {
           if (event.type == EventType::move_in) repetitions.became_segment(moving, event.size);
           return;

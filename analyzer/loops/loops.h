@@ -48,7 +48,10 @@ struct ProcessLoops {
   // each time, and the first of those stands for them all. Any other site stands for itself.
   std::vector<format::SiteId> first_alike;
   bool is_thinned = false;
+
+  // What this pass learns that lets later ones read less.
   capture::SegmentStarts segments;
+  uint64_t last_move = 0;  // by its event's number
 };
 
 // It reads the log up to three times, without its times and addresses.

@@ -22,7 +22,7 @@ Repetitions::Size* Repetitions::size_of(format::SiteId id, uint64_t size, bool a
   SiteTally& site = by_site_[index_of(id)];
   if (!adds || site.sizes >= kMostSizesOfASite || sizes_.size() >= kMostSizes) return nullptr;
   Tally& tally = tallies_.emplace_back();
-  Size& added = sizes_.emplace_back(Size{0, 0, &tally});
+  Size& added = sizes_.emplace_back(Size{{}, &site.blocks, &tally});
   if (by_size_.set(size_key(id, size), &added) == nullptr) throw std::bad_alloc();
   tally.period.call = {id, size};
   site.period.call = {id};
@@ -40,7 +40,8 @@ void Repetitions::became_segment(format::SiteId site, uint64_t size) {
 std::vector<Repetitions::Tally> Repetitions::repeated_calls() {
   std::vector<Tally> calls;
   std::vector<uint64_t> repeated(by_site_.size());
-  for (const Size& size : sizes_) size.tally->most_held = size.most_held;
+  for (const Size& size : sizes_) size.tally->most_held = size.blocks.most_held;
+  for (SiteTally& site : by_site_) site.most_held = site.blocks.most_held;
   for (const Tally& size : tallies_) {
     if (size.count < kFewestSteps) continue;
     calls.push_back(size);
@@ -118,7 +119,7 @@ std::vector<Call> Repetitions::kept_sizes() {
   std::vector<Call> calls;
   by_size_.for_each([&](uint64_t, const Size* size) {
     const Call& call = size->tally->period.call;
-    if (size->most_held >= kFewestJudged && by_site_[index_of(call.site)].sizes > 1)
+    if (size->blocks.most_held >= kFewestJudged && by_site_[index_of(call.site)].sizes > 1)
       calls.push_back(call);
   });
   return calls;

@@ -51,16 +51,21 @@ class Repetitions {
     if (!allocates && event.type != format::EventType::free) return;
     SiteTally& site = by_site_[index_of(id)];
     Size* size = by_form_.find(event, [&] { return size_of(id, event.size, allocates); });
-    if (!allocates) {
-      if (size != nullptr && size->held > 0) --size->held;
-      if (site.held > 0) --site.held;
-      return;
-    }
-    if (size != nullptr) size->most_held = std::max(size->most_held, ++size->held);
-    site.most_held = std::max(site.most_held, ++site.held);
+    if (size != nullptr) size->blocks.change(allocates);
+    site.blocks.change(allocates);
+    if (!allocates) return;
     if (!is_unmarked || site.sizes == 0) return;
     site.add(event.number, ++clock_);
     if (size != nullptr) size->tally->add(event.number, clock_);
+  }
+
+  // The same for a marked event, with less to look up. False if it is the first of its form.
+  bool add_known(const capture::NumberedEvent& event) {
+    Size* size = by_form_.known(event);
+    if (size == nullptr) return false;
+    size->blocks.change(event.type == format::EventType::allocation);
+    size->sites_blocks->change(event.type == format::EventType::allocation);
+    return true;
   }
 
   void on_opening() { by_form_.clear(); }
@@ -102,15 +107,24 @@ class Repetitions {
     }
     bool is_regular() const;
   };
+  struct Blocks {
+    uint32_t held = 0;
+    uint32_t most_held = 0;
+
+    void change(bool allocates) {
+      if (allocates) most_held = std::max(most_held, ++held);
+      if (!allocates && held > 0) --held;
+    }
+  };
   struct SiteTally : Tally {
-    uint64_t held = 0;
+    Blocks blocks;
     uint64_t sizes = 0;
   };
 
   // What every event needs is apart, so that it stays in the cache.
   struct Size {
-    uint32_t held;
-    uint32_t most_held;
+    Blocks blocks;
+    Blocks* sites_blocks;
     Tally* tally;
   };
 

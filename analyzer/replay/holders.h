@@ -23,7 +23,7 @@ class Holders {
       if (!event.has_site()) return;
       SiteState& site = sites[index_of(event.site)];
       add(site, change_of(event));
-      settle(site);
+      if (event.type != format::EventType::free) settle(site);
     };
   }
   void on_coarse(size_t process, const capture::CoarseLevel& level);

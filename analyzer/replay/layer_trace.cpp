@@ -76,10 +76,12 @@ class TraceReader {
   }
 
   void settle_all() {
-    for (uint32_t number = 0; number < states_.size(); ++number)
+    size_t kept = 0;
+    for (uint32_t number = 0; number < states_.size(); ++number) {
       settle(trace_.blocks[number], states_[number]);
-    uint32_t number = 0;
-    std::erase_if(trace_.blocks, [&](const Block&) { return states_[number++].is_segment; });
+      if (!states_[number].is_segment) trace_.blocks[kept++] = trace_.blocks[number];
+    }
+    trace_.blocks.resize(kept);
   }
 
   // Hands over all but the newest blocks, whose types may not have shown yet, and forgets those

@@ -33,7 +33,9 @@ class Peaks {
     return [&parts = parts_[process],
             sites = std::span(capture_.processes[process].sites)](const format::Event& event) {
       if (!event.has_site()) return;
-      parts[sites[index_of(event.site)].account].add(change_of(event).bytes);
+      Part& part = parts[sites[index_of(event.site)].account];
+      part.add(change_of(event).bytes);
+      if (event.type != format::EventType::free) part.sum->settle();
     };
   }
 
@@ -66,6 +68,11 @@ class Peaks {
     uint64_t low = 0;
     uint64_t doubt = 0;
     Range peak = {};
+
+    void settle() {
+      if (low > peak.low) peak.low = low;
+      if (low + doubt > peak.high) peak.high = low + doubt;
+    }
   };
   // A process's share of a sum.
   struct Part {
@@ -75,9 +82,7 @@ class Peaks {
 
     void add(uint64_t change) {
       low += change;
-      const uint64_t now = sum->low += change;
-      if (now > sum->peak.low) sum->peak.low = now;
-      if (now + sum->doubt > sum->peak.high) sum->peak.high = now + sum->doubt;
+      sum->low += change;
     }
   };
 
@@ -86,6 +91,7 @@ class Peaks {
     const uint64_t doubt = level.high - level.low;
     part.sum->doubt += doubt - std::exchange(part.doubt, doubt);
     part.add(level.low - part.low);
+    part.sum->settle();
   }
 
   const capture::Capture& capture_;

@@ -10,15 +10,19 @@ bool has_pool(const capture::Capture& capture) {
   });
 }
 
-Pools::Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites)
-    : capture_(capture), map_(map), sites_(sites), has_pool_(has_pool(capture)) {
+Pools::Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites,
+             const Growth& growth)
+    : capture_(capture), map_(map), sites_(sites), growth_(growth), has_pool_(has_pool(capture)) {
   start();
 }
 
 void Pools::start() {
   processes_.clear();
   processes_.resize(capture_.processes.size());
+  movers_ = 0;
   for (size_t process = 0; has_pool_ && process < processes_.size(); ++process) {
+    processes_[process].last_move = growth_.of(process).last_move;
+    movers_ += processes_[process].last_move > 0 ? 1 : 0;
     processes_[process].devices.resize(format::kMaxDevices);
     processes_[process].sites.resize(capture_.processes[process].sites.size());
   }
@@ -39,10 +43,11 @@ void Pools::note_driver(size_t process, EventType type, format::SiteId id, forma
   } else if (type == EventType::move_in) {
     const Allocation* allocation = state.allocations.find(state.moving);
     if (is_segment && allocation != nullptr) adopt(process, *allocation);
+    if (number == state.last_move && --movers_ == 0) count_waiting();
   } else {
-    if (change.count == 1) {
+    if (number < state.last_move && change.count == 1) {
       state.allocations.set(address, {number, queued_});
-    } else {
+    } else if (number < state.last_move) {
       state.allocations.erase(address);
     }
     enqueue({static_cast<uint32_t>(process), id, change.bytes, change.count == 1,
@@ -63,10 +68,11 @@ void Pools::on_end(size_t process) {
 }
 
 void Pools::enqueue(const Change& change) {
+  if (movers_ == 0) return count(change);
   if (waiting_.size() < kLongestWait) {
     waiting_.push_back(change);
   } else {
-    count_oldest();
+    count(waiting_[counted_++ % kLongestWait]);
     waiting_[queued_ % kLongestWait] = change;
   }
   ++queued_;
@@ -85,8 +91,11 @@ std::array<Pools::Share*, 2> Pools::shares_of(size_t process, format::SiteId sit
   return {&processes_[process].devices[device].share, &shares_[map_.index(process, device)]};
 }
 
-void Pools::count_oldest() {
-  const Change change = waiting_[counted_++ % kLongestWait];
+void Pools::count_waiting() {
+  while (counted_ < queued_) count(waiting_[counted_++ % kLongestWait]);
+}
+
+void Pools::count(const Change& change) {
   if (change.site == format::SiteId::none) return count_end(change.process);
   if (!change.is_segment)
     return count_outside(change.process, change.site, {change.bytes, change.adds ? 1 : UINT64_MAX});
@@ -131,7 +140,7 @@ void Pools::finish(const capture::Replay& replayed) {
     start();
     replayed.again(capture_, {.times = false}).run(*this);
   }
-  while (counted_ < queued_) count_oldest();
+  count_waiting();
 }
 
 report::PoolShare Pools::share(size_t index, std::optional<size_t> process) const {

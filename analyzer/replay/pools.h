@@ -1,6 +1,7 @@
 // What each process's pool took from the driver and what lay outside it, and the moments at which
 // its layout is worth a look. An allocation shows that it is a pool's only at its first block, so
-// the driver's events wait in a queue; one that shows it later still takes a second replay.
+// the driver's events wait in a queue, until the last such move; one that shows it later still
+// takes a second replay.
 #pragma once
 
 #include <array>
@@ -8,17 +9,19 @@
 
 #include "analyzer/capture/replay.h"
 #include "analyzer/replay/device_map.h"
+#include "analyzer/replay/growth.h"
 #include "analyzer/replay/site_table.h"
 #include "gpumem/base/flat_map.h"
 
 namespace gpumem::replay {
 
-// In any process. If so, Pools needs the events' addresses.
+// In any process. If so, Pools needs the events' addresses, up to each process's last move.
 bool has_pool(const capture::Capture& capture);
 
 class Pools {
  public:
-  Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites);
+  Pools(const capture::Capture& capture, const DeviceMap& map, const SiteTable& sites,
+        const Growth& growth);
 
   auto listener(size_t process) {
     return [this, process, has_pool = has_pool_, devices = std::span(processes_[process].devices),
@@ -104,6 +107,7 @@ class Pools {
     std::vector<Outside> sites;
     std::vector<DeviceState> devices;
     FlatMap<Allocation> allocations;  // the live ones, by name
+    uint64_t last_move = 0;           // after which none becomes a segment
     uint64_t moving = 0;              // the name in the last move_out
   };
 
@@ -113,7 +117,8 @@ class Pools {
                                      format::Holding change, uint64_t address, uint64_t number);
   void adopt(size_t process, const Allocation& allocation);
   void enqueue(const Change& change);
-  void count_oldest();
+  void count(const Change& change);
+  void count_waiting();
   void count_outside(size_t process, format::SiteId id, const format::Holding& change);
   std::array<Share*, 2> shares_of(size_t process, format::SiteId site);
   void count_end(size_t process);
@@ -121,10 +126,12 @@ class Pools {
   const capture::Capture& capture_;
   const DeviceMap& map_;
   const SiteTable& sites_;
+  const Growth& growth_;
   bool has_pool_;  // any process; one that has none lies outside those of the others
   std::vector<ProcessState> processes_;
   std::vector<Share> shares_;    // by device
   std::vector<Change> waiting_;  // a ring
+  size_t movers_ = 0;            // processes whose last move is still to come
   uint64_t queued_ = 0;
   uint64_t counted_ = 0;
   std::set<std::pair<size_t, uint64_t>> adopted_late_;  // process and event

@@ -60,9 +60,10 @@ Run::Run(const Capture& given, uint64_t warmup_steps)
       failures(capture, map, sites, holders),
       growth(capture, sites),
       warmup(capture, map, sites, growth),
-      pools(capture, map, sites),
+      pools(capture, map, sites, growth),
       parts_(parts_by_index(capture, map)) {
   for (size_t index = 0; index < endings.size(); ++index) {
+    replay.want_addresses_until(index, growth.of(index).last_move);
     if (endings[index] == Ending::killed) latest_peaks.outlive(index);
     if (endings[index] != Ending::running && endings[index] != Ending::stopped) continue;
     replay.leave_open(index);
