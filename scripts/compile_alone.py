@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from include_order import PARTS
-from tidy import sources_in
+from tidy import command_of, sources_in
 
 BUILD = Path("build").absolute()
 
@@ -25,7 +25,7 @@ def commands(wanted: list[Path]) -> dict[Path, str]:
     sources: dict[Path, str] = {}
     joined: dict[Path, str] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        command = entry["command"].partition(" -MD ")[0].removeprefix("ccache ")
+        command = command_of(entry).partition(" -MD ")[0].removeprefix("ccache ")
         group = sources_in(BUILD / entry["file"])
         sources |= dict.fromkeys(group, command)
         joined |= dict.fromkeys(group[1:], command)

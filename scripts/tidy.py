@@ -26,6 +26,11 @@ def sources_in(file: Path) -> list[Path]:
     return [Path(name).resolve() for name in re.findall(r"#include<(.*)>", file.read_text())]
 
 
+def command_of(entry: dict[str, str]) -> str:
+    """Without the shim's precompiled header, which would hide an include that a file lacks."""
+    return entry["command"].replace(" -fpch-preprocess -include common.h", "")
+
+
 def plan(files: set[Path]) -> list[tuple[Path, Path]]:
     """Each file to check, the larger groups first, and the folder that has its command."""
     commands = []
@@ -40,7 +45,7 @@ def plan(files: set[Path]) -> list[tuple[Path, Path]]:
             main = FOLDER / f"UnifiedSource-{len(groups)}{main.suffix}"
             line = '#include "{}"  // NOLINT(bugprone-suspicious-include)\n'
             main.write_text("".join(map(line.format, sources)))
-        command = entry["command"].rpartition(" -c ")[0] + " -c " + json.dumps(str(main))
+        command = command_of(entry).rpartition(" -c ")[0] + " -c " + json.dumps(str(main))
         commands.append({"directory": entry["directory"], "command": command, "file": str(main)})
         groups.append((len(sources), main))
     (FOLDER / "compile_commands.json").write_text(json.dumps(commands))

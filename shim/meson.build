@@ -124,7 +124,9 @@ shim = shared_library(
     output: 'helper_source.cpp',
     command: [python, files('frameworks/embed.py'), '@INPUT@', '@OUTPUT@'],
   ),
-  include_directories: [root, include],
+  cpp_pch: 'precompiled/common.h',
+  # The last is for editors, which cannot read GCC's form of that header.
+  include_directories: [root, include, 'precompiled'],
   dependencies: [cuda13, cuda_tools, dl, threads],
   cpp_args: shim_arguments,
   gnu_symbol_visibility: 'inlineshidden',
