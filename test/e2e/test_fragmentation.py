@@ -135,3 +135,26 @@ def test_an_allocation_may_become_a_segment_long_after_it_was_made(record):
     pool = report_of(record.script(*words))["devices"][0]["in_use"]
     assert (pool["reserved_peak"], pool["outside_peak"]) == (MiB, 1300)
     assert sizes(pool["outside"]) == [1000, 300]
+
+
+def test_segments_that_come_deep_in_the_log_or_in_another_process_are_the_pools(run):
+    capture = run("""
+        import subprocess, sys
+        def churn():
+            for _ in range(20_000):
+                spike(7)
+        hand_out(allocate(1000), 10)
+        churn()
+        second = allocate(2000)
+        workspace = allocate(300)
+        hand_out(second, 20)
+        churn()
+        child = "from driver_api import *; third = allocate(4000); spike(50); hand_out(third, 30)"
+        subprocess.run([sys.executable, "-c", child], check=True)
+        churn()
+    """)
+    assert len(list(capture.glob("*.log"))) > 4
+    report = report_of(capture)
+    pools = [part["devices"][0]["in_use"] for part in (report, *report["processes"])]
+    figures = [(pool["reserved_peak"], pool["outside_peak"]) for pool in pools]
+    assert figures == [(7000, 350), (3000, 307), (4000, 50)]
