@@ -39,15 +39,27 @@ def peaks(run):
     return {"in_use": pool["peak"], "reserved": pool["reserved_peak"], "peak": device["peak"]}
 
 
+@pytest.fixture
+def on_both(gpu, tmp_path, record_property):
+    """Runs a command on the GPU and on the simulator's profile of it, and records their peaks."""
+
+    def run(*command, env=None):
+        real = gpu.profile(*command, env=env or {})
+        card = profile_like(real.sound()["devices"][0]["name"])
+        simulated = profile(tmp_path / "simulated", *command, gpu=card, env=env or {})
+        for figure, expected in peaks(real).items():
+            record_property(figure, {"real": expected, "simulated": peaks(simulated)[figure]})
+        record_property("caveats", simulated.report["simulated"]["caveats"])
+        record_property("nvidia_smi", real.report.get("nvidia_smi"))
+        return real, simulated
+
+    return run
+
+
 @pytest.mark.parametrize("work", [*PARAMETERS, "expandable"])
-def test_a_simulated_peak_with_no_caveat_is_within_one_percent(
-    gpu, python_with, tmp_path, record_property, work
-):
+def test_a_simulated_peak_with_no_caveat_is_within_one_percent(on_both, python_with, work):
     model, env = ("mlp", EXPANDABLE) if work == "expandable" else (work, {})
-    command = [python_with(PACKAGES.get(model, "torch")), MODELS, model]
-    real = gpu.profile(*command, env=env)
-    card = profile_like(real.sound()["devices"][0]["name"])
-    simulated = profile(tmp_path / "simulated", *command, gpu=card, env=env)
+    real, simulated = on_both(python_with(PACKAGES.get(model, "torch")), MODELS, model, env=env)
 
     too_far = {}
     for figure, expected in peaks(real).items():
@@ -56,9 +68,7 @@ def test_a_simulated_peak_with_no_caveat_is_within_one_percent(
             for caveat in simulated.report["simulated"]["caveats"]
             if figure == "peak" or not any(words in caveat for words in OUTSIDE_THE_POOL)
         ]
-        ours = peaks(simulated)[figure]
-        error = ours / expected - 1
-        record_property(figure, {"real": expected, "simulated": ours, "caveats": len(caveats)})
+        error = peaks(simulated)[figure] / expected - 1
         if abs(error) > 0.01 and not caveats:
             too_far[figure] = error
     assert too_far == {}
@@ -66,26 +76,14 @@ def test_a_simulated_peak_with_no_caveat_is_within_one_percent(
 
 @pytest.mark.parametrize("job", STEERING_JOBS)
 def test_a_job_that_steers_by_values_has_the_shapes_that_it_has_on_the_gpu(
-    gpu, python_with, tmp_path, record_property, job
+    on_both, python_with, job
 ):
-    command = [python_with(STEERING_JOBS[job]), STEERING, "cuda", job]
-    real = gpu.profile(*command)
-    card = profile_like(real.sound()["devices"][0]["name"])
-    simulated = profile(tmp_path / "simulated", *command, gpu=card)
-    for figure, expected in peaks(real).items():
-        record_property(figure, {"real": expected, "simulated": peaks(simulated)[figure]})
+    real, simulated = on_both(python_with(STEERING_JOBS[job]), STEERING, "cuda", job)
     assert steering_in(simulated.stdout)[job]["shapes"] == steering_in(real.stdout)[job]["shapes"]
 
 
 @pytest.mark.parametrize("job", ZOO)
-def test_a_whole_model_equals_pytorchs_counters_and_can_be_simulated(
-    gpu, python_with, tmp_path, record_property, job
-):
-    command = [python_with(ZOO[job]), PROGRAMS / "zoo.py", job]
-    real = gpu.profile(*command)
-    [device], [theirs] = real.sound()["devices"], said(real).values()
-    record_property("nvidia_smi", real.report.get("nvidia_smi"))
-    simulated = profile(tmp_path / "simulated", *command, gpu=profile_like(device["name"]))
-    for figure, expected in peaks(real).items():
-        record_property(figure, {"real": expected, "simulated": peaks(simulated)[figure]})
+def test_a_whole_model_equals_pytorchs_counters_and_can_be_simulated(on_both, python_with, job):
+    real, _ = on_both(python_with(ZOO[job]), PROGRAMS / "zoo.py", job)
+    [theirs] = said(real).values()
     assert [peaks(real)["in_use"], peaks(real)["reserved"]] == theirs["peaks"]
