@@ -20,13 +20,13 @@ bool gathers_weights(const report::Frame& frame) {
 
 BlockSource block_source(const capture::Summary& process, const report::Stack& stack) {
   BlockSource source;
-  for (const report::Frame& frame : stack) {
+  for (const report::KeptFrame& frame : stack) {
     if (!frame.language) {
       source.is_workspace |= frame.function.starts_with("at::cuda::getCUDABlas") ||
                              frame.function.starts_with("at::cuda::getCurrentCUDABlas");
       continue;
     }
-    source.gathers_weights |= gathers_weights(frame);
+    source.gathers_weights |= report::remembered<gathers_weights>(frame);
     if (source.compiled != nullptr || process.compiled_lines.empty()) continue;
     const auto line =
         process.compiled_lines.find({frame.file.value_or(""), frame.line.value_or(0)});
