@@ -13,8 +13,7 @@ constexpr uint64_t kLongestStretch = 4096;
 constexpr uint64_t kMostStretches = 256;
 
 bool parse_digest(const char* path, Digest& digest) {
-  const format::Bytes file(reinterpret_cast<const uint8_t*>(digest.file.data()),
-                           digest.file.size());
+  const format::Bytes file = format::as_bytes(digest.file);
   const auto signature = read_at<format::Signature>(file, 0);
   if (!signature || !format::kDigestSignature.same_kind(*signature)) return false;
   if (signature->version > format::kDigestSignature.version)

@@ -45,7 +45,7 @@ uint32_t long_checksum(Bytes bytes) {
 
 std::string file_of(const SegmentHeader& header, Bytes body) {
   std::string file(reinterpret_cast<const char*>(&header), sizeof header);
-  return file.append(reinterpret_cast<const char*>(body.data()), body.size());
+  return file.append(format::as_text(body));
 }
 
 }  // namespace
@@ -55,9 +55,7 @@ SegmentBytes::State SegmentBytes::read(const std::string& path) {
   SegmentHeader header{};
   if (file_.size() < sizeof header) return State::damaged;
   std::memcpy(&header, file_.data(), sizeof header);
-  return take(
-      path, header,
-      Bytes(reinterpret_cast<const uint8_t*>(file_.data()), file_.size()).subspan(sizeof header));
+  return take(path, header, format::as_bytes(file_).subspan(sizeof header));
 }
 
 SegmentBytes::State SegmentBytes::take(const std::string& path, SegmentHeader header, Bytes body) {

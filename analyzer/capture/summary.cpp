@@ -180,7 +180,7 @@ std::optional<Summary> read_process_record(const Path& path) {
   Vec<char> bytes;
   const auto read_start = [&](size_t size) {
     read_file(path.c_str(), bytes, kStart + size);
-    return Bytes(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    return format::as_bytes(bytes);
   };
   const auto header =
       read_at<format::RecordHeader>(read_start(sizeof(format::RecordHeader)), kStart);
@@ -201,8 +201,7 @@ Summary read_summary(const Path& path) {
     if (!read_file(path.c_str(), bytes, kLargestSummary)) {
       throw Error("cannot read {}: {}", path.string(), errno_text());
     }
-    const bool whole =
-        parse(path, {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, summary);
+    const bool whole = parse(path, format::as_bytes(bytes), summary);
     summary.running = live && !summary.end_time;
     const bool is_held = !live || hold_segments(summary);
     const bool fits = add_digest(summary);

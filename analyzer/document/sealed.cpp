@@ -10,8 +10,7 @@ constexpr const char* kSealKey = "checksum";
 // Of the value as it reads back, whatever its layout in the file.
 std::string seal_of(const Json& json) {
   const std::string text = json.dump(-1, ' ', true, Json::error_handler_t::replace);
-  return fmt::format(
-      "{:08x}", format::checksum({reinterpret_cast<const uint8_t*>(text.data()), text.size()}));
+  return fmt::format("{:08x}", format::checksum(format::as_bytes(text)));
 }
 
 }  // namespace

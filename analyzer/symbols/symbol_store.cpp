@@ -31,13 +31,9 @@ void fields(auto& visit, SavedSymbols& value) { FIELD(addresses); }
 
 namespace {
 
-format::Bytes bytes_of(std::string_view text) {
-  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
-}
-
 std::string key_of(const capture::ModuleRecord& module) {
   if (!module.build_id.empty()) return module.build_id;
-  return fmt::format("{:08x}-{}-{}", format::checksum(bytes_of(module.path)), module.size,
+  return fmt::format("{:08x}-{}-{}", format::checksum(format::as_bytes(module.path)), module.size,
                      module.changed);
 }
 
@@ -48,7 +44,8 @@ int detail_of(const std::vector<report::Frame>& frames) {
 
 void save(const std::vector<Path>& folders, const SavedSymbols& symbols) {
   const std::string name = fmt::format("symbols-{}.zst", format::random_nonce().view());
-  const std::vector<uint8_t> frame = capture::frame_of(bytes_of(sealed_text(symbols, kSchema, 1)));
+  const std::vector<uint8_t> frame =
+      capture::frame_of(format::as_bytes(sealed_text(symbols, kSchema, 1)));
   const std::string text(frame.begin(), frame.end());
   for (const Path& folder : folders) {
     try {
@@ -61,7 +58,8 @@ void save(const std::vector<Path>& folders, const SavedSymbols& symbols) {
 
 Document unpacked(const Path& path) {
   std::vector<uint8_t> text;
-  if (!capture::read_frame(bytes_of(read_text(path, kLargestDocument)), kLargestDocument, text))
+  if (!capture::read_frame(format::as_bytes(read_text(path, kLargestDocument)), kLargestDocument,
+                           text))
     throw Error("{} is damaged", path.string());
   return {path, std::string(text.begin(), text.end())};
 }

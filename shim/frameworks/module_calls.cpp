@@ -12,7 +12,7 @@ using format::EventType;
                                               const PythonFrame& frame) {
   format::Checksum checksum;
   for (const std::string_view part : python.describe(frame.code).parts())
-    checksum.add({reinterpret_cast<const uint8_t*>(part.data()), part.size()});
+    checksum.add(format::as_bytes(part));
   const ThreadWork::Code code{checksum.value(), is_modules_call(python, frame)};
   work.codes.set(key_of(frame.code), code);
   return code;

@@ -111,7 +111,7 @@ bool Keeper::apply_segment(uint64_t segment) {
   std::memcpy(&header, file.data(), sizeof header);
   const size_t size = header.committed & UINT32_MAX;
   if (size > file.size() - sizeof header) return false;
-  const format::Bytes bytes(reinterpret_cast<const uint8_t*>(file.data()) + sizeof header, size);
+  const format::Bytes bytes = format::as_bytes(file).subspan(sizeof header, size);
   if (format::checksum(bytes) != header.committed >> 32) return false;
 
   format::Decoder in(bytes);

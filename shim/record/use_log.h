@@ -41,8 +41,7 @@ class UseLog {
   uint32_t intern(Interner& known, const Record& record) {
     const format::Encoder sealed = encoded(record);
     if (!sealed.ok()) return 0;
-    const std::string_view key(reinterpret_cast<const char*>(sealed.bytes().data()),
-                               sealed.bytes().size());
+    const std::string_view key = format::as_text(sealed.bytes());
     if (const std::optional<uint32_t> number = known.find(key)) return *number + 1;
     const auto added = recorder_.has_room_for_names() ? known.intern(key) : std::nullopt;
     if (added) recorder_.append(Record::kType, sealed);

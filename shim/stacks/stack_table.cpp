@@ -3,17 +3,10 @@
 #include "gpumem/base/libunwind.h"
 
 namespace gpumem::shim {
-namespace {
-
-std::string_view text_of(format::Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-}  // namespace
 
 // 0 if there is none.
 uint32_t StackTable::module(format::Bytes identity, uint64_t address) {
-  const auto module = identity.empty() ? std::nullopt : modules_.intern(text_of(identity));
+  const auto module = identity.empty() ? std::nullopt : modules_.intern(format::as_text(identity));
   if (!module) return 0;
   if (module->added)
     recorder_.append(format::RecordType::module, describe_module(identity, address));
@@ -68,7 +61,8 @@ format::StackId StackTable::intern(const format::Encoder& record, format::StackI
   if (record.bytes().empty() || !record.ok()) return format::StackId::none;
   format::Encoder identity;
   identity.id(start).raw(record.bytes());
-  const auto stack = identity.ok() ? stacks_.intern(text_of(identity.bytes())) : std::nullopt;
+  const auto stack =
+      identity.ok() ? stacks_.intern(format::as_text(identity.bytes())) : std::nullopt;
   if (!stack) return format::StackId::none;
   if (stack->added) recorder_.append(format::RecordType::stack, record);
   if (stack->added && start != format::StackId::none)
@@ -119,8 +113,7 @@ bool StackTable::forget_unloaded(const format::Encoder& loaded) {
   loaded_.for_each([&](uint64_t number, bool) {
     const std::string_view identity = modules_[number];
     if (still_loaded.find(number) != nullptr) return;
-    reserved &=
-        reserve_code_of({reinterpret_cast<const uint8_t*>(identity.data()), identity.size()});
+    reserved &= reserve_code_of(format::as_bytes(identity));
   });
   loaded_ = std::move(still_loaded);
   if (reserved) return false;

@@ -18,6 +18,15 @@ static_assert(std::endian::native == std::endian::little);
 
 using Bytes = std::span<const uint8_t>;
 
+// Of any run of chars.
+Bytes as_bytes(const auto& text) {
+  static_assert(sizeof *text.data() == 1);
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 // Fletcher's two running sums: cheap enough to keep up with every event.
 struct Checksum {
   uint64_t sum = 1;
@@ -96,9 +105,7 @@ class Encoder {
     ok_ &= inner.ok_;
     return block(inner.bytes());
   }
-  Encoder& text(std::string_view text) {
-    return block(Bytes(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
-  }
+  Encoder& text(std::string_view text) { return block(as_bytes(text)); }
   // Whether there is a text, then the text.
   Encoder& optional_text(const char* chars) {
     return chars == nullptr ? number(0) : number(1).text(chars);
@@ -139,10 +146,7 @@ class Decoder {
     next_ += size;
     return {next_ - size, size};
   }
-  std::string_view text() {
-    const Bytes bytes = block();
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-  }
+  std::string_view text() { return as_text(block()); }
   std::optional<std::string_view> optional_text() {
     if (number() == 0) return std::nullopt;
     return text();
