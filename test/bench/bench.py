@@ -7,6 +7,7 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
+from statistics import mean
 
 import large_snapshot
 from jobs import jobs
@@ -138,7 +139,9 @@ def report():
         [heap] = Path(folder).glob("heap.*")
         cases = {name: partial(measure, name) for name in loads}
         cases["heaptrack"] = lambda: run("heaptrack_print", heap).seconds
-        times = medians(cases, 3)
+        # Means, since the machine has a fast and a slow state, and a median would be of either.
+        rounds = [{name: case() for name, case in cases.items()} for _ in range(15)]
+        times = {name: mean(one[name] for one in rounds) for name in cases}
         for name, (label, millions, _) in loads.items():
             label = f"{label} ({memory[name]:.0f} MiB)"
             row(label, millions / times[name], "heaptrack_print", 10 / times["heaptrack"], "M/s")
